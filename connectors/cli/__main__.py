@@ -1,0 +1,3 @@
+from shapewatch.connectors.cli.main import main
+
+main()

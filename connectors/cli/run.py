@@ -1,0 +1,1 @@
+"""`shapewatch run`."""

@@ -1,0 +1,58 @@
+"""Running a search over a source, as every one-series command does."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from shapewatch.connectors.cli.console import announce_compiling, showing_progress
+from shapewatch.connectors.cli.live import Live, follow
+from shapewatch.connectors.cli.options import Engine, Format, Output
+from shapewatch.connectors.cli.printing import View, print_result
+from shapewatch.connectors.cli.reading import Reading
+from shapewatch.feed import Chunk
+from shapewatch.operators.base import SeriesOperator
+
+
+@dataclass(frozen=True)
+class Common:
+    """The options of every search command."""
+
+    reading: Reading
+    engine: Engine
+    output: Output
+    live: Live
+
+
+@dataclass(frozen=True)
+class Search:
+    """What is particular to one command."""
+
+    # Given whether the source is endless, so that memory must be bounded. Called once a sensor.
+    operator: Callable[[bool], SeriesOperator[Any]]
+    # Given a result, which may be empty, and its operator.
+    view: Callable[[Any, Any], View]
+    # Given the number of points in a file; raises if the search makes no sense on it.
+    check_size: Callable[[int], None] = lambda points: None
+
+
+def run_search(source: str, search: Search, common: Common) -> None:
+    announce_compiling()
+    if common.live.applies_to(source):
+        follow(source, search, common)
+    else:
+        search_chunks(common.reading.chunks(source), search, common.output)
+
+
+def search_chunks(chunks: Iterable[Chunk], search: Search, output: Output) -> None:
+    """Replay points through a new operator, and print its result."""
+    operator = search.operator(False)
+    with showing_progress():
+        points = 0
+        for chunk in chunks:
+            operator.push(*chunk)
+            points += len(chunk.values)
+        search.check_size(points)
+        operator.finish()
+        result = operator.result()
+        view = list(search.view(result, operator)) if output.format is Format.TABLE else []
+    print_result(result, view, output.format)

@@ -1,0 +1,1 @@
+"""CPU kernels: numba, explicit vector lanes and a thread pool."""

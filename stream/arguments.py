@@ -1,0 +1,84 @@
+"""Checks of users' arguments. Each error names the argument and says what would work."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+LARGEST_VALUE = 1e100  # so that sums of squares cannot overflow
+_LARGEST_COUNT = 2**53
+_CHECKED_AT_ONCE = 1 << 16  # points; small enough to be read twice from the CPU's cache
+
+
+def whole(name: str, value: Any, least: int = 1, most: int = _LARGEST_COUNT) -> int:
+    """Return `value` as an int from `least` to `most`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least:,}, not {value}")
+    if int(value) > most:
+        raise ValueError(f"{name} must be at most {most:,}, not {value}")
+    return int(value)
+
+
+def real(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
+    """Return `value` as a float from `least` to `most`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not least <= float(value) <= most:
+        allowed = f"at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+        raise ValueError(f"{name} must be {allowed}, not {value}")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """Return `value` as a bool; "false" and other things that merely have a truth are refused."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def as_series(name: str, values: Any) -> NDArray[Any]:
+    """Return `values` as a 1-D array of numbers: as it is if it can be, since it may be huge."""
+    array = as_numbers(name, values)
+    if array.ndim != 1:
+        found = f"has shape {array.shape}; pass one column" if array.ndim else "is one number"
+        raise ValueError(f"{name} must be a 1-D sequence of numbers, but {found}")
+    return array
+
+
+def as_numbers(name: str, values: Any) -> NDArray[Any]:
+    """Return `values` as an array of real numbers of any shape, in which None is NaN."""
+    if values is None:
+        raise TypeError(f"{name} must hold numbers, not None; NaN marks a missing point")
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError(f"{name} must be a 1-D sequence of numbers, but is ragged") from None
+    if array.dtype == object and not any(isinstance(item, str | bytes) for item in array.flat):
+        try:
+            array = array.astype(np.float64)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise TypeError(f"{name} must hold numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        found = "text" if array.dtype.kind in "OSTU" else array.dtype.name
+        raise TypeError(f"{name} must hold real numbers, not {found}")
+    if hasattr(values, "filled"):  # a masked array, whose mask `asarray` dropped
+        array = np.where(values.mask, np.nan, array)
+    return array
+
+
+def check_sizes(name: str, values: NDArray[Any]) -> None:
+    """Refuse a finite value too large to square and sum."""
+    if values.dtype.kind != "f" or values.itemsize < 8:
+        return
+    for first in range(0, len(values), _CHECKED_AT_ONCE):
+        sizes = np.abs(values[first : first + _CHECKED_AT_ONCE])
+        if np.fmax.reduce(sizes) > LARGEST_VALUE:
+            for index in first + np.flatnonzero((sizes > LARGEST_VALUE) & (sizes < np.inf))[:1]:
+                raise ValueError(
+                    f"{name} holds {values[index]:g} at index {index}, and sizes above "
+                    f"{LARGEST_VALUE:g} are refused; rescale, or mark the point missing with NaN"
+                )

@@ -1,0 +1,161 @@
+"""One series on its way into an operator: checked, gathered into a batch, filled and kept."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapewatch.arguments import as_numbers, as_series, check_sizes
+from shapewatch.events import Gap, Time
+from shapewatch.filling import Filler
+from shapewatch.kernels.arrays import Floats, Ints, Span
+from shapewatch.ring import Ring
+from shapewatch.times import Clock, Times, as_event_time, as_times, index_times, unknown_times
+
+SLICE = 1 << 20  # points taken in at once, so that a huge push needs little memory
+
+
+class Chunk(NamedTuple):
+    """Consecutive points, with their times if they have any."""
+
+    values: NDArray[Any]
+    times: Times | None = None
+
+    def slices(self) -> Iterator["Chunk"]:
+        for first in range(0, len(self.values), SLICE):
+            part = slice(first, first + SLICE)
+            yield Chunk(self.values[part], None if self.times is None else self.times[part])
+
+
+class Feed:
+    """The settled points of a series from `start` to `stop`, and those still waiting."""
+
+    def __init__(self, fill: int, side: str | None = None) -> None:
+        self.side = side
+        self.filler = Filler(fill)
+        self.clock: Clock | None = None
+        self.numbers: list[float] = []  # single points, waiting after `_chunks`
+        self._chunks: list[Chunk] = []
+        self._ring = Ring(np.float64)
+
+    @property
+    def start(self) -> int:
+        return self._ring.start
+
+    @property
+    def stop(self) -> int:
+        return self._ring.stop
+
+    @property
+    def end(self) -> int:
+        """`stop`, plus the missing points that `fill` holds back."""
+        return self._ring.stop + self.filler.held
+
+    def span(self, start: int | None = None) -> Span:
+        """Return the settled points from `start` on; by default, all that are kept."""
+        start = self.start if start is None else min(start, self.stop)
+        return Span(self._ring.view(start), start)
+
+    def release(self, before: int) -> None:
+        """Forget the points before a position, and their times."""
+        self._ring.release(before)
+        if self.clock:
+            self.clock.release(self.start)
+
+    def times(self, positions: Ints) -> Times | None:
+        """Return the times of kept points, for a result."""
+        return self.clock.at(positions) if self.clock else None
+
+    def time(self, position: int) -> Time | None:
+        """Return the time of a kept point, for an event."""
+        return as_event_time(self.clock.at(np.array(position))) if self.clock else None
+
+    def counts(self) -> dict[str, Any]:
+        """Return what a result reports of the feed."""
+        return {
+            "filled": self.filler.filled,
+            "disordered": self.clock.disordered if self.clock else 0,
+        }
+
+    def check(self, values: Any, times: Any, name: str = "values") -> Chunk:
+        """Return a push as a chunk, or refuse it with nothing changed."""
+        array = as_series(name, np.atleast_1d(as_numbers(name, values)))
+        check_sizes(name, array)
+        times = index_times(values) if times is None else times
+        if times is None:
+            return Chunk(array)
+        times = as_times(times, len(array))
+        if not len(array):
+            return Chunk(array)
+        if self.clock and times.dtype != self.clock.ring.dtype:
+            raise TypeError(f"times must be {self.clock.ring.dtype} as before, not {times.dtype}")
+        return Chunk(array, times)
+
+    def put(self, chunk: Chunk, *, copy: bool) -> None:
+        """Let a checked chunk wait. Without `copy` it must be taken before its owner changes it."""
+        if chunk.times is not None and not self.clock:
+            self.clock = Clock(chunk.times.dtype, self.start)
+            self.clock.append(unknown_times(self.end - self.start, chunk.times.dtype))
+        if copy:
+            chunk = Chunk(chunk.values.copy(), None if chunk.times is None else chunk.times.copy())
+        self._gather_numbers()
+        self._chunks.append(chunk)
+
+    def take(self) -> list[Chunk]:
+        """Hand over the waiting points, to be absorbed in order."""
+        self._gather_numbers()
+        chunks, self._chunks = self._chunks, []
+        if len(chunks) > 1:  # only the last can be large, as it filled the batch
+            joined = len(chunks) - (len(chunks[-1].values) > SLICE)
+            chunks[:joined] = [self._join(chunks[:joined])]
+        return [part for chunk in chunks for part in chunk.slices()]
+
+    def absorb(self, chunk: Chunk, final: bool = False) -> list[Gap]:
+        """Move points into the ring; return the gaps among those that settled."""
+        first = self.stop
+        values: Floats = chunk.values.astype(np.float64, copy=False)
+        self._ring.append(self.filler.settle(values, final))
+        if not self.clock:
+            return []
+        self.clock.append(self._times_of(chunk, self.clock))
+        return [
+            Gap(at=at, step=step, time=self.time(at), side=self.side)
+            for at, step in self.clock.gaps.items()
+            if first <= at < self.stop
+        ]
+
+    def _gather_numbers(self) -> None:
+        if self.numbers:
+            self._chunks.append(Chunk(np.array(self.numbers, np.float64)))
+            self.numbers = []
+
+    def _join(self, chunks: list[Chunk]) -> Chunk:
+        values = np.concatenate([chunk.values for chunk in chunks], dtype=np.float64)
+        if not self.clock:
+            return Chunk(values)
+        return Chunk(values, np.concatenate([self._times_of(each, self.clock) for each in chunks]))
+
+    @staticmethod
+    def _times_of(chunk: Chunk, clock: Clock) -> Times:
+        if chunk.times is None:
+            return unknown_times(len(chunk.values), clock.ring.dtype)
+        return chunk.times
+
+    def state(self) -> dict[str, Any]:
+        self._gather_numbers()
+        return {
+            "start": self.start,
+            "points": self._ring.view(),
+            "waiting": list(self._join(self._chunks)) if self._chunks else None,
+            "filler": asdict(self.filler),
+            "clock": self.clock.state() if self.clock else None,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._ring = Ring(np.float64, state["start"])
+        self._ring.append(state["points"])
+        self._chunks = [Chunk(*state["waiting"])] if state["waiting"] else []
+        self.filler = Filler(**state["filler"])
+        self.clock = Clock.restore(state["clock"]) if state["clock"] else None

@@ -1,0 +1,1 @@
+"""The operators: each decides what to compute next, and what wins."""

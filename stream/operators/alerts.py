@@ -1,0 +1,3 @@
+"""The alerts operator."""
+
+__all__: list[str] = []

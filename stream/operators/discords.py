@@ -1,0 +1,3 @@
+"""The discords operator."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The join operator."""
+
+__all__: list[str] = []

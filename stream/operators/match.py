@@ -1,0 +1,3 @@
+"""The match operator."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The snippets operator."""
+
+__all__: list[str] = []

@@ -1,0 +1,49 @@
+"""The ring buffer."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+
+class Ring:
+    """The items of a stream from position `start` to `stop`.
+
+    Kernels want contiguous points, so instead of wrapping around, the items move to the front when
+    they reach the end. Half as much again is kept spare, which makes that O(1) an item.
+    """
+
+    def __init__(self, dtype: DTypeLike, start: int = 0) -> None:
+        self.start = self.stop = start
+        self._buffer: NDArray[Any] = np.empty(0, dtype)
+        self._origin = start  # stream position of _buffer[0]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._buffer.dtype
+
+    def view(self, start: int | None = None) -> NDArray[Any]:
+        """Return the items from `start` on, valid until the next `append`."""
+        start = self.start if start is None else start
+        if start < self.start:
+            raise IndexError(f"position {start} was released; the ring starts at {self.start}")
+        return self._buffer[start - self._origin : self.stop - self._origin]
+
+    def append(self, items: NDArray[Any]) -> None:
+        if self.stop + len(items) > self._origin + len(self._buffer):
+            self._make_room(len(items))
+        offset = self.stop - self._origin
+        self._buffer[offset : offset + len(items)] = items
+        self.stop += len(items)
+
+    def release(self, before: int) -> None:
+        """Forget the items before a position."""
+        self.start = min(max(self.start, before), self.stop)
+
+    def _make_room(self, count: int) -> None:
+        kept = self.view()
+        wanted = (len(kept) + count) * 3 // 2
+        if not wanted * 5 // 6 <= len(self._buffer) <= wanted * 4:
+            self._buffer = np.empty(wanted, self.dtype)
+        self._buffer[: len(kept)] = kept
+        self._origin = self.start

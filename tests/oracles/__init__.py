@@ -1,0 +1,1 @@
+"""Brute force, straight from the definitions. Nothing here imports shapewatch."""
