@@ -17,6 +17,7 @@ def exercise(x, indices, out):
     lanes.store(out, 48, lanes.select(a < b, a, 7) + lanes.if_less(a, 0, b, 1))
     lanes.store(out, 64, lanes.shift_in(9, a) + lanes.spread(x[0]))
     lanes.store(out, 80, lanes.gather(x, lanes.load(indices, 0)))
+    lanes.store(out, 96, lanes.load_padded(x, 35, 8) + lanes.load_padded(x, 24, 8))
     wide = lanes.convert(lanes.convert(a, np.float32), np.float64)
     folded = lanes.total(wide), lanes.least(wide), lanes.greatest(wide), lanes.lane(wide, 5)
     return folded, lanes.count_bits(a >= b), lanes.first_bit(a > 0)
@@ -27,7 +28,7 @@ def test_operations_agree_with_numpy(dtype):
     rng = np.random.default_rng(4)
     x = rng.standard_normal(40).astype(dtype)
     indices = rng.integers(0, 40, 16, np.int32)
-    out = np.empty((6, 16), dtype)
+    out = np.empty((7, 16), dtype)
     folded, count, first = exercise(x, indices, out)
     a, b = x[1:17], x[17:33]
     expected = [
@@ -37,6 +38,7 @@ def test_operations_agree_with_numpy(dtype):
         np.where(a < b, a, 7) + np.where(a < 0, b, 1),
         np.r_[9, a[:-1]] + x[0],
         x[indices],
+        np.r_[x[35:], [8] * 11] + x[24:],
     ]
     np.testing.assert_allclose(out, expected, rtol=1e-5, atol=1e-6)
     np.testing.assert_allclose(folded, [a.sum(), a.min(), a.max(), a[5]], rtol=1e-5)

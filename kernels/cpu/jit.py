@@ -20,13 +20,15 @@ def kernel(*fastmath: str, inner: bool = False) -> Callable[[Function], Function
 
     `fastmath` names the LLVM flags the function needs, such as "reassoc" for a sum. An `inner`
     kernel is called by other kernels only, which spares compiling and caching a Python entry.
-    A kernel may call kernels of its own folder and of the folders above it.
+    A kernel may call kernels of its own folder and of the folders above it. It cannot allocate,
+    copy one slice to another or return an array, and so pays for no reference counts.
     """
 
     def decorate(function: Function) -> Function:
         compiled = njit(
             function,
             nogil=True,
+            _nrt=False,
             error_model="numpy",
             fastmath=set(fastmath),
             no_cfunc_wrapper=True,

@@ -105,6 +105,31 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 
 @_operation
+def load_padded(_: Any, array: Any, index: Any, padding: Any) -> Any:
+    """Like `load` from a 1-D array, with a number in the lanes that would lie past its end."""
+    lanes = Lanes(array.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        source = context.make_array(array)(context, builder, values[0])
+        left = builder.sub(source.nitems, values[1])
+        vector = cgutils.alloca_once(builder, context.get_value_type(lanes))
+        whole = builder.icmp_signed(">=", left, left.type(LANES))
+        with builder.if_else(whole, likely=True) as (inside, at_end):
+            with inside:
+                address = _address(context, builder, array, *values[:2])
+                builder.store(builder.load(address, align=1), vector)
+            with at_end:
+                spare = cgutils.alloca_once(builder, context.get_value_type(lanes))
+                builder.store(_as_lanes(context, builder, values[2], padding, lanes), spare)
+                items = builder.bitcast(spare, source.data.type)
+                cgutils.memcpy(builder, items, builder.gep(source.data, [values[1]]), left)
+                builder.store(builder.load(spare), vector)
+        return builder.load(vector)
+
+    return (lanes(array, types.intp, padding), emit) if array.layout == "C" else None
+
+
+@_operation
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """Set `array[index : index + LANES]`."""
 
