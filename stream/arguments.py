@@ -1,13 +1,16 @@
 """Checks of users' arguments. Each error names the argument and says what would work."""
 
+import itertools
 import math
 import numbers
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 LARGEST_VALUE = 1e100  # so that sums of squares cannot overflow
+MAX_LENGTHS = 100_000  # how many lengths one search takes
 _LARGEST_COUNT = 2**53
 _CHECKED_AT_ONCE = 1 << 16  # points; small enough to be read twice from the CPU's cache
 
@@ -38,6 +41,19 @@ def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
+
+
+def as_lengths(lengths: Any, least: int = 3) -> list[int]:
+    """Return one length, a range or a list as distinct ascending lengths."""
+    if isinstance(lengths, str | bytes):
+        raise TypeError(f"lengths must be a number, a range or a list, not the text {lengths!r}")
+    several = isinstance(lengths, Iterable) and getattr(lengths, "shape", None) != ()
+    listed = list(itertools.islice(lengths, MAX_LENGTHS + 1)) if several else [lengths]
+    if not 0 < len(listed) <= MAX_LENGTHS:
+        raise ValueError(
+            f"lengths must hold from 1 to {MAX_LENGTHS:,} lengths, like range(64, 129)"
+        )
+    return sorted({whole("lengths", length, least) for length in listed})
 
 
 def as_series(name: str, values: Any) -> NDArray[Any]:

@@ -42,7 +42,7 @@ class Ring:
 
     def _make_room(self, count: int) -> None:
         kept = self.view()
-        wanted = (len(kept) + count) * 3 // 2
+        wanted = (len(kept) + count) * 3 // 2 + 16
         if not wanted * 5 // 6 <= len(self._buffer) <= wanted * 4:
             self._buffer = np.empty(wanted, self.dtype)
         self._buffer[: len(kept)] = kept

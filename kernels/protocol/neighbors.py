@@ -1,11 +1,68 @@
-"""Nearest neighbours, for discords."""
+"""Nearest neighbours of windows, for discords.
+
+Each window keeps a *witness*: the best neighbour known for it. The distance to the witness bounds
+the distance to its nearest neighbour from above, so most windows are ruled out without a search.
+All positions are stream positions, and all distances are rounded by `rank_value`.
+"""
 
 from typing import NamedTuple, Protocol
 
+from shapewatch.kernels.arrays import Floats, Ints, Span
+
+NO_NEIGHBOR = -1
+
 
 class NeighborSettings(NamedTuple):
-    pass
+    normalize: bool
+    min_std: float
+
+
+class Floor(NamedTuple):
+    """A step function of position. A window with a neighbour nearer than its level is out."""
+
+    edges: Ints  # ascending; `levels[k + 1]` holds from `edges[k]` on
+    levels: Floats
+
+    def at(self, starts: Ints) -> Floats:
+        return self.levels[self.edges.searchsorted(starts, "right")]
+
+
+class Neighbors(NamedTuple):
+    """A neighbour for each of some windows: NO_NEIGHBOR, infinitely far, where there is none."""
+
+    starts: Ints
+    distances: Floats
 
 
 class NeighborSearch(Protocol):
-    pass
+    """Bounds and finds nearest neighbours, one length at a time.
+
+    Missing windows, and flat ones if normalised, are neither suspects nor neighbours.
+    """
+
+    width: int  # how many windows `nearest` needs in a call to keep the hardware busy
+
+    def begin(self, points: Span, again: bool) -> None:
+        """Start a pass over ascending lengths. The points stay valid until the pass ends.
+
+        `again` says that another pass may follow on a later span of the same stream, so that
+        witnesses are worth keeping for each length.
+        """
+
+    def focus(self, length: int) -> tuple[int, int]:
+        """Move on to a length, carrying the witnesses. Count the missing and the flat windows."""
+
+    def suspects(self, floor: Floor, count: int) -> Ints:
+        """Return up to `count` windows that no witness rules out, the greatest bounds first.
+
+        It returns none only if there are none, leaves out those settled at this length, and
+        prefers windows a length apart, since one new witness often serves all those between.
+        """
+
+    def nearest(self, starts: Ints, levels: Floats, since: int) -> Neighbors:
+        """Search the windows from position `since` on for a neighbour of each window.
+
+        The search for a window may stop at any neighbour nearer than its level. Otherwise it
+        gives the nearest, the earliest of equals, and the window is *settled*. Each neighbour
+        found becomes a witness, also for the windows along its diagonal.
+        """

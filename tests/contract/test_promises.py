@@ -47,6 +47,12 @@ def outcome(case, cuts=None, timed=True, **options):
     return [*itertools.chain(*pushes), *operator.finish()], operator.result()
 
 
+def assert_same_events(case, found, expected):
+    if case.sides > 1:  # the order then depends on how the sides interleave
+        found, expected = sorted(found, key=repr), sorted(expected, key=repr)
+    assert found == expected
+
+
 def assert_same_rows(case, found, expected, offset=0):
     assert found.columns().keys() == expected.columns().keys()
     for name, column in expected.columns().items():
@@ -91,7 +97,7 @@ def test_output_is_free_of_cuts_threads_and_device(case, device, batch, threads,
     expected_events, expected = outcome(case, timed=timed, fill=3, device="cpu", threads=1)
     cuts = random_cuts(case.count, seed=batch)
     events, found = outcome(case, cuts, timed, fill=3, batch=batch, device=device, threads=threads)
-    assert events == expected_events
+    assert_same_events(case, events, expected_events)
     assert_same_rows(case, found, expected)
     kinds = [event.event for event in events]
     assert kinds.count("gap") == found.disordered == timed * case.sides
@@ -157,7 +163,7 @@ def test_a_refused_push_changes_nothing(case, bad):
         case.push(operator, values[:5], times[:4])
     events += case.push(operator, values[700:], times[700:]) + operator.finish()
     expected_events, expected = outcome(case)
-    assert events == expected_events
+    assert_same_events(case, events, expected_events)
     assert_same_rows(case, operator.result(), expected)
 
 

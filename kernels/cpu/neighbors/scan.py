@@ -1,0 +1,199 @@
+"""The search for a window's nearest neighbour: float32 dot products, confirmed in float64."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from shapewatch.kernels.arrays import Flags, Floats, Floats32, Ints
+from shapewatch.kernels.cpu.distance import standardize, window_distance
+from shapewatch.kernels.cpu.jit import kernel
+from shapewatch.kernels.cpu.lanes import (
+    LANES,
+    first_bit,
+    greatest,
+    load,
+    maximum,
+    muladd,
+    spread,
+    store,
+)
+from shapewatch.kernels.cpu.neighbors.tiles import (
+    TILE,
+    Tiles,
+    Windows,
+    dot_error,
+    prepare_tile,
+    tile_range,
+)
+
+_WORK_PER_CALL = 2**30  # multiply-adds, after which Python gets to look for Ctrl-C
+_LOWEST_SCORE = -1e38
+
+
+class Queries(NamedTuple):
+    """The windows whose neighbours are wanted. All threads share this."""
+
+    starts: Ints
+    levels: Floats
+    centers: Ints  # the tile to look in first
+    beaten: Flags  # set by the thread that finds a neighbour under the level
+    tiles: tuple[int, int]  # the range to search
+    since: int  # the earliest window that counts
+
+
+class Scanner(NamedTuple):
+    """One thread's share of the tiles, its findings, and its working space."""
+
+    share: int  # it takes the tiles that leave this remainder
+    shares: int
+    neighbors: Ints
+    distances: Floats
+    query: Floats32
+    points: Floats32
+    scores: Floats32
+
+
+@kernel()
+def scan_tiles(
+    windows: Windows, tiles: Tiles, queries: Queries, scanner: Scanner, done: int
+) -> int:
+    """Go on with the queries after the first `done`, and return how many are done then.
+
+    Tiles are taken outward from the query's center, where a good neighbour is most likely.
+    Threads begin at different queries, so that an easy one is beaten by one thread alone.
+    """
+    count, shares, length = len(queries.starts), scanner.shares, windows.length
+    low, high = queries.tiles
+    work = 0
+    while done < count and work < _WORK_PER_CALL:
+        k = (done + scanner.share * count // shares) % count
+        done += 1
+        if queries.beaten[k]:
+            continue
+        window = windows.points[queries.starts[k] : queries.starts[k] + length]
+        if windows.normalize:
+            scale, mean, norm = standardize(window)
+            for at in range(length):
+                scanner.query[at] = ((window[at] - window[0]) * scale - mean) * (1 / norm)
+
+        above = queries.centers[k] + (scanner.share - queries.centers[k]) % shares
+        below = above - shares
+        while (above < high or below >= low) and not queries.beaten[k]:
+            nearer_above = above - queries.centers[k] <= queries.centers[k] - below
+            if below < low or (above < high and nearer_above):
+                tile, above = above, above + shares
+            else:
+                tile, below = below, below - shares
+            _search_tile(windows, tiles, queries, scanner, k, tile)
+            work += TILE * (length + 16)
+    return done
+
+
+@kernel(inner=True)
+def _search_tile(
+    windows: Windows, tiles: Tiles, queries: Queries, scanner: Scanner, k: int, tile: int
+) -> None:
+    """Improve query k's neighbour from one tile."""
+    i, length, scores = queries.starts[k], windows.length, scanner.scores
+    first, stop = tile_range(windows, tile)
+    first = first if first > queries.since else queries.since
+    if first >= stop or (first > i - length and stop <= i + length):
+        return
+    prepare_tile(windows, tiles, tile)
+    window, count = windows.points[i : i + length], stop - first
+    center, per_unit = tiles.center[tile], 1 / tiles.unit[tile]
+    _rescale(windows.points[first : stop + length - 1], center, per_unit, scanner.points)
+
+    # A window nearer than d scores above `perfect − (d·per_distance)²`.
+    perfect, per_distance = 1.0, 1 / math.sqrt(2 * length)
+    if not windows.normalize:
+        energy, per_distance = _rescale_query(window, center, per_unit, scanner.query), per_unit
+        perfect = energy - dot_error(length) * (2 * math.sqrt(energy * length) + length)
+    slots = slice(first + windows.shift, stop + windows.shift)
+    _score(scanner.query, scanner.points, tiles.weight[slots], tiles.bias[slots], scores)
+    for j in range(first if first > i - length else i - length + 1, i + length):
+        if j >= stop:
+            break
+        scores[j - first] = -np.inf
+
+    # The best score goes first, as its distance then rules most of the others out.
+    top = spread(np.float32(-np.inf))
+    for at in range(0, count, LANES):
+        top = maximum(load(scores, at), top)
+    best = greatest(top)
+    needed = _needed_score(perfect, scanner.distances[k] * per_distance)
+    for limit in (best, needed):
+        for at in range(0, count if best >= needed else 0, LANES):
+            passed = load(scores, at) >= limit
+            while passed and not queries.beaten[k]:
+                j = first + at + first_bit(passed)
+                passed &= passed - 1
+                if scores[j - first] >= needed:
+                    scores[j - first] = -np.inf
+                    _confirm(windows, queries, scanner, k, j)
+                    needed = _needed_score(perfect, scanner.distances[k] * per_distance)
+
+
+@kernel(inner=True)
+def _needed_score(perfect: float, distance: float) -> np.float32:
+    """Return the least score of a window that could be as near as `distance`, once rounded."""
+    needed = perfect * (1 - 1e-12) - distance * distance * (1 + 2.0**-29)
+    return np.float32(needed if needed > _LOWEST_SCORE else _LOWEST_SCORE)
+
+
+@kernel(inner=True)
+def _confirm(windows: Windows, queries: Queries, scanner: Scanner, k: int, j: int) -> None:
+    i, length, best = queries.starts[k], windows.length, scanner.distances[k]
+    earlier = j < scanner.neighbors[k]
+    if best > 0 or earlier:
+        a, b = windows.points[i : i + length], windows.points[j : j + length]
+        distance = window_distance(a, b, windows.normalize)
+        if distance < best or (distance == best and earlier):
+            scanner.neighbors[k], scanner.distances[k] = j, distance
+            if distance < queries.levels[k]:
+                queries.beaten[k] = True
+
+
+@kernel(inner=True)
+def _rescale(points: Floats, center: float, per_unit: float, out: Floats32) -> None:
+    for at in range(len(points)):
+        value = np.float32((points[at] - center) * per_unit)
+        out[at] = value if value == value else np.float32(0)
+
+
+@kernel("reassoc", inner=True)
+def _rescale_query(window: Floats, center: float, per_unit: float, out: Floats32) -> float:
+    """Put a raw query in a tile's units and return its energy: NaN if float32 cannot hold it."""
+    energy = 0.0
+    for at in range(len(window)):
+        value = (window[at] - center) * per_unit
+        out[at] = value
+        energy += value * value
+    if energy < 1e50:
+        return energy
+    for at in range(len(window)):
+        out[at] = 0
+    return np.nan
+
+
+@kernel(inner=True)
+def _score(
+    query: Floats32, points: Floats32, weight: Floats32, bias: Floats32, scores: Floats32
+) -> None:
+    """Score each window, and give −inf to the rest of the last vector."""
+    count = len(weight)
+    for at in range(0, count, 4 * LANES):  # four vectors hide the multiply-add's latency
+        a = b = c = d = spread(np.float32(0))
+        for k in range(len(query)):
+            a = muladd(query[k], load(points, at + k), a)
+            b = muladd(query[k], load(points, at + k + LANES), b)
+            c = muladd(query[k], load(points, at + k + 2 * LANES), c)
+            d = muladd(query[k], load(points, at + k + 3 * LANES), d)
+        store(scores, at, a)
+        store(scores, at + LANES, b)
+        store(scores, at + 2 * LANES, c)
+        store(scores, at + 3 * LANES, d)
+    for at in range(count):
+        scores[at] = scores[at] * weight[at] + bias[at]
+    store(scores, count, spread(np.float32(-np.inf)))

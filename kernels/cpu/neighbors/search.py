@@ -1,0 +1,139 @@
+"""The CPU's `NeighborSearch`: it owns the arrays, and shares the kernels' work among threads."""
+
+import numpy as np
+
+from shapewatch.kernels.arrays import Floats, Ints, Span
+from shapewatch.kernels.cpu.lanes import LANES
+from shapewatch.kernels.cpu.neighbors.scan import Queries, Scanner, scan_tiles
+from shapewatch.kernels.cpu.neighbors.tiles import TILE, Tiles, Windows
+from shapewatch.kernels.cpu.neighbors.witnesses import (
+    Bounds,
+    Evidence,
+    adopt_witnesses,
+    find_suspects,
+)
+from shapewatch.kernels.cpu.pool import parallel_map
+from shapewatch.kernels.protocol.neighbors import NO_NEIGHBOR, Floor, Neighbors, NeighborSettings
+
+EVIDENCE_BUDGET = 256 * 2**20  # bytes kept between passes; lengths past it are searched afresh
+_TILES_PER_THREAD = 32  # with fewer, waking a thread costs more than it saves
+_WITNESSES_PER_THREAD = 64
+_NO_SUSPECTS = Floor(np.empty(0, np.int64), np.array([np.inf]))
+
+
+class CpuNeighborSearch:
+    width = 1
+
+    def __init__(self, settings: NeighborSettings, threads: int) -> None:
+        self._settings = settings
+        self._threads = threads
+        self._kept: dict[int, tuple[int, Evidence]] = {}  # by length, with its first tile
+
+    def begin(self, points: Span, again: bool) -> None:
+        self._points = points
+        self._first_tile, self._shift = divmod(points.start, TILE)
+        count = self._tile_count = -(-(self._shift + len(points.values)) // TILE)
+        self._tiles = Tiles.allocate(count)
+        self._distance = np.empty(count * TILE)
+        self._evidence, self._is_kept = Evidence.allocate(count), False
+        affordable = EVIDENCE_BUDGET // self._evidence.lag.nbytes
+        self._kept = dict(list(self._kept.items())[:affordable])
+        self._affordable = affordable if again else 0
+
+    def focus(self, length: int) -> tuple[int, int]:
+        self._windows = Windows(self._points.values, length, *self._settings, self._shift)
+        opened = np.zeros(self._tile_count, np.bool_)
+        self._bounds = Bounds(self._points.start, opened, self._distance, self._evidence.lag)
+        self._evidence = self._evidence_for(length)
+        self._find(_NO_SUSPECTS, self._evidence.oldest < self._points.start)
+        return int(self._evidence.missing.sum()), int(self._evidence.flat.sum())
+
+    def suspects(self, floor: Floor, count: int) -> Ints:
+        floor = Floor(floor.edges - self._points.start, floor.levels)
+        found = self._find(floor, self._evidence.peak >= floor.levels.min())
+        order = np.argsort(-self._distance[found + self._shift], kind="stable")
+        return found[order[:count]] + self._points.start
+
+    def nearest(self, starts: Ints, levels: Floats, since: int) -> Neighbors:
+        origin = self._points.start
+        starts, since = starts - origin, max(since - origin, 0)
+        neighbors, distances = self._scan(starts, levels, since)
+        self._adopt(starts, levels, neighbors, distances)
+        return Neighbors(np.where(distances < np.inf, neighbors + origin, NO_NEIGHBOR), distances)
+
+    def _evidence_for(self, length: int) -> Evidence:
+        """Return what the last pass proved at a length, moved to this pass's tiles."""
+        earlier = self._kept.pop(length, None)
+        keep = len(self._kept) < self._affordable
+        in_place = not (keep or earlier or self._is_kept)  # nobody needs the last length's lags
+        evidence = Evidence.allocate(self._tile_count, self._evidence.lag if in_place else None)
+        if earlier:
+            first_tile, old = earlier
+            for name in Evidence._fields:
+                column, old_column = getattr(evidence, name), getattr(old, name)
+                per_tile = len(column) // self._tile_count
+                still_here = old_column[(self._first_tile - first_tile) * per_tile :]
+                column[: len(still_here)] = still_here
+        if keep:
+            self._kept[length] = self._first_tile, evidence
+        self._is_kept = keep
+        return evidence
+
+    def _find(self, floor: Floor, wanted: np.ndarray) -> Ints:
+        tiles = np.flatnonzero(wanted)
+        threads = self._threads_for(len(tiles) // _TILES_PER_THREAD)
+        state = self._windows, self._tiles, self._evidence, self._bounds
+
+        def find_in(part: Ints) -> Ints:
+            found = np.empty(len(part) * (TILE // self._windows.length + 1), np.int64)
+            return found[: find_suspects(*state, floor, part, np.empty(3 * TILE), found)]
+
+        if threads == 1:
+            return find_in(tiles)
+        return np.concatenate(parallel_map(find_in, np.array_split(tiles, 2 * threads), threads))
+
+    def _scan(self, starts: Ints, levels: Floats, since: int) -> tuple[Ints, Floats]:
+        length, slots = self._windows.length, starts + self._shift
+        low, high = (since + self._shift) // TILE, self._tile_count
+        witness_tiles = (slots + self._evidence.lag[slots]) // TILE
+        centers = np.minimum(np.maximum(witness_tiles, low), high - 1)
+        beaten = np.zeros(len(starts), np.bool_)
+        queries = Queries(starts, levels, centers, beaten, (low, high), since)
+        threads = self._threads_for((high - low) * len(starts) * length // (64 * _TILES_PER_THREAD))
+        neighbors = np.full((threads, len(starts)), NO_NEIGHBOR)
+        distances = np.full((threads, len(starts)), np.inf)
+
+        def scan_share(share: int) -> None:
+            space = (np.zeros(size, np.float32) for size in (length, TILE + length, TILE + LANES))
+            scanner = Scanner(share, threads, neighbors[share], distances[share], *space)
+            done = 0
+            try:
+                while done < len(starts):
+                    done = scan_tiles(self._windows, self._tiles, queries, scanner, done)
+            except BaseException:
+                beaten[:] = True  # stops the other threads
+                raise
+
+        parallel_map(scan_share, range(threads), threads)
+        if threads == 1:
+            return neighbors[0], distances[0]
+        best = np.lexsort((neighbors, distances), axis=0)[0], np.arange(len(starts))
+        return neighbors[best], distances[best]
+
+    def _adopt(self, starts: Ints, levels: Floats, neighbors: Ints, distances: Floats) -> None:
+        threads = self._threads_for(len(starts) // _WITNESSES_PER_THREAD)
+        windows = len(self._points.values) - self._windows.length + 1
+        state = self._windows, self._evidence, self._bounds
+
+        def adopt_in(part: int) -> None:
+            first, stop = (
+                min(max(self._tile_count * edge // threads * TILE - self._shift, 0), windows)
+                for edge in (part, part + 1)
+            )
+            scratch = np.empty(3 * TILE)
+            adopt_witnesses(*state, starts, levels, neighbors, distances, (first, stop), scratch)
+
+        parallel_map(adopt_in, range(threads), threads)
+
+    def _threads_for(self, shares: int) -> int:
+        return max(1, min(self._threads, shares))
