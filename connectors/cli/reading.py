@@ -1,21 +1,42 @@
 """A command's options for reading a file."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Annotated
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
 
 from typer import Option
 
-from shapewatch.connectors.files import read_chunks
+from shapewatch.connectors.cli.console import say, warn
+from shapewatch.connectors.files import joined, read_chunks
 from shapewatch.feed import Chunk
+
+
+def _option(description: str, metavar: str) -> Any:
+    return Option(help=description, metavar=metavar, show_default=False, rich_help_panel="Input")
 
 
 @dataclass(frozen=True)
 class Reading:
     column: Annotated[
-        str | None, Option(help="The column that holds the signal.", rich_help_panel="Input")
+        str | None, _option("The signal's column: a name, or a number from 1.", "NAME")
     ] = None
+    time_column: Annotated[str | None, _option("The column of times, or none.", "NAME")] = None
+    missing: Annotated[
+        list[str] | None, _option("A value that marks a missing point; repeatable.", "VALUE")
+    ] = None
+    decimal: Annotated[str | None, _option("The decimal mark, if 1,234 is unclear.", ".|,")] = None
+    date_order: Annotated[
+        str | None, _option("dmy, mdy or ymd, if 01/02/24 is unclear.", "ORDER")
+    ] = None
+    sheet: Annotated[str | None, _option("A workbook's sheet.", "NAME")] = None
 
-    def chunks(self, source: str) -> Iterator[Chunk]:
+    def chunks(
+        self, source: str, named: Callable[[str], None] = lambda name: None
+    ) -> Iterator[Chunk]:
         """Yield the points of a file or of standard input, saying how it was read."""
-        yield from read_chunks(source, self.column)
+        options: dict[str, Any] = asdict(self) | {"missing": self.missing or ()}
+        return read_chunks(source, **options, say=say, warn=warn, named=named)
+
+    def whole(self, source: str) -> Chunk:
+        """Return all of a source's points."""
+        return joined(self.chunks(source))
