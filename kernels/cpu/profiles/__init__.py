@@ -1,0 +1,1 @@
+"""MPdist profiles on the CPU."""
