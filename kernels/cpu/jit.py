@@ -46,6 +46,11 @@ def kernel(*fastmath: str, inner: bool = False) -> Callable[[Function], Function
 class _FolderCache(FunctionCache):  # type: ignore[misc]
     """numba's cache, which alone would miss a change to a callee in another file."""
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import its whole compiler, which takes longer than most searches.
+        # Kernels use none of its runtime, so loading needs none of that.
+        return self._load_overload(signature, context)
+
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         folder = Path(self._py_func.__code__.co_filename).parent
         return (*super()._index_key(signature, codegen), _digest(folder))

@@ -50,7 +50,7 @@ class DiscordSearch:
         settled = self._update_proofs(length) or self._seed()
         winners = self._pick(settled, length)
         floor = self._floor(winners, length)
-        batch = self._neighbors.width * (16 if settled or self._threshold is not None else 1)
+        batch = self._neighbors.width * (128 if settled or self._threshold is not None else 1)
         while len(starts := self._neighbors.suspects(floor, batch)):
             survivors = self._settle(starts, floor)
             settled += survivors
@@ -58,11 +58,8 @@ class DiscordSearch:
                 winners = self._pick(settled, length)
                 floor = self._floor(winners, length)
             # A survivor costs a full scan, which a higher floor might have spared.
-            if (
-                8 * len(survivors) <= batch
-                or len(winners) < self._top
-                or self._threshold is not None
-            ):
+            floor_can_rise = self._threshold is None and len(winners) == self._top
+            if 16 * len(survivors) < batch or not floor_can_rise:
                 batch = min(2 * batch, _LARGEST_BATCH)
         self._previous = winners = self._pick(settled, length)
         self._proved[length] = self._points.stop - length + 1, winners

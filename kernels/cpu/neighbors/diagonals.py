@@ -22,17 +22,15 @@ def correlation_error(length: int) -> float:
 
 
 @kernel(inner=True)
-def bound_diagonal(windows: Windows, first: int, lag: int, count: int, scratch: Floats) -> None:
-    """Bound the distance from each of `count` ≤ TILE windows to the one `lag` after it.
+def bound_diagonal(windows: Windows, first: int, lag: int, bounds: Floats, scratch: Floats) -> None:
+    """Bound the distances from up to TILE windows, from `first` on, to those `lag` after them.
 
-    The bounds are the first items of `scratch`, which has room for 3·TILE. A bound is NaN where
-    either window may be missing or flat.
+    A bound is infinite where either window may be missing or flat. `scratch` holds 2·TILE.
     """
-    span = count + windows.length - 1
+    span = len(bounds) + windows.length - 1
     a, b = windows.points[first : first + span], windows.points[first + lag : first + lag + span]
-    bounds = scratch[:count]
     if windows.normalize:
-        _bound_normalized(windows, a, b, bounds, scratch[TILE:], scratch[2 * TILE :])
+        _bound_normalized(windows, a, b, bounds, scratch, scratch[TILE:])
     else:
         _bound_raw(a, b, bounds)
 
@@ -55,7 +53,7 @@ def _bound_raw(a: Floats, b: Floats, bounds: Floats) -> None:
         squares -= (a[i] - b[i]) ** 2
     margin = 1 + 2.0**-30 + correlation_error(length) / length
     for i in range(len(bounds)):
-        bounds[i] = math.sqrt(bounds[i] * margin + TINY_SQUARES)
+        bounds[i] = math.sqrt(bounds[i] * margin + TINY_SQUARES) if bounds[i] >= 0 else np.inf
 
 
 @kernel(inner=True)
@@ -97,7 +95,7 @@ def _bound_normalized(
         correlation = bounds[i] / (math.sqrt(a_spreads[i]) * math.sqrt(b_spreads[i]))
         sure = clearly_shaped(windows, a[i], a_spreads[i])
         sure &= clearly_shaped(windows, b[i], b_spreads[i])
-        bounds[i] = math.sqrt(2 * length * (ceiling - correlation)) if sure else np.nan
+        bounds[i] = math.sqrt(2 * length * (ceiling - correlation)) if sure else np.inf
 
 
 @kernel(inner=True)

@@ -27,7 +27,7 @@ class CpuNeighborSearch:
     def __init__(self, settings: NeighborSettings, threads: int) -> None:
         self._settings = settings
         self._threads = threads
-        self._kept: dict[int, tuple[int, Evidence]] = {}  # by length, with its first tile
+        self._kept: dict[int, tuple[int, int, Evidence]] = {}  # by length: first tile, stop
 
     def begin(self, points: Span, again: bool) -> None:
         self._points = points
@@ -35,7 +35,7 @@ class CpuNeighborSearch:
         count = self._tile_count = -(-(self._shift + len(points.values)) // TILE)
         self._tiles = Tiles.allocate(count)
         self._distance = np.empty(count * TILE)
-        self._evidence, self._is_kept = Evidence.allocate(count), False
+        self._evidence, self._is_kept = Evidence.unproved(np.zeros(count * TILE, np.int32)), False
         affordable = EVIDENCE_BUDGET // self._evidence.lag.nbytes
         self._kept = dict(list(self._kept.items())[:affordable])
         self._affordable = affordable if again else 0
@@ -43,7 +43,7 @@ class CpuNeighborSearch:
     def focus(self, length: int) -> tuple[int, int]:
         self._windows = Windows(self._points.values, length, *self._settings, self._shift)
         opened = np.zeros(self._tile_count, np.bool_)
-        self._bounds = Bounds(self._points.start, opened, self._distance, self._evidence.lag)
+        self._bounds = Bounds(self._points.start, opened, self._distance)
         self._evidence = self._evidence_for(length)
         self._find(_NO_SUSPECTS, self._evidence.oldest < self._points.start)
         return int(self._evidence.missing.sum()), int(self._evidence.flat.sum())
@@ -62,20 +62,21 @@ class CpuNeighborSearch:
         return Neighbors(np.where(distances < np.inf, neighbors + origin, NO_NEIGHBOR), distances)
 
     def _evidence_for(self, length: int) -> Evidence:
-        """Return what the last pass proved at a length, moved to this pass's tiles."""
+        """Return the last length's witnesses, overlaid with what the last pass proved here."""
         earlier = self._kept.pop(length, None)
         keep = len(self._kept) < self._affordable
-        in_place = not (keep or earlier or self._is_kept)  # nobody needs the last length's lags
-        evidence = Evidence.allocate(self._tile_count, self._evidence.lag if in_place else None)
+        lag = self._evidence.lag
+        evidence = Evidence.unproved(lag.copy() if self._is_kept else lag)
         if earlier:
-            first_tile, old = earlier
-            for name in Evidence._fields:
-                column, old_column = getattr(evidence, name), getattr(old, name)
-                per_tile = len(column) // self._tile_count
-                still_here = old_column[(self._first_tile - first_tile) * per_tile :]
-                column[: len(still_here)] = still_here
+            first_tile, stop, old = earlier
+            dropped = self._first_tile - first_tile
+            for name in Evidence._fields[1:]:
+                still_here = getattr(old, name)[dropped:]
+                getattr(evidence, name)[: len(still_here)] = still_here
+            old_lag = old.lag[dropped * TILE : max(stop - length + 1 - first_tile * TILE, 0)]
+            evidence.lag[: len(old_lag)] = old_lag
         if keep:
-            self._kept[length] = self._first_tile, evidence
+            self._kept[length] = self._first_tile, self._points.stop, evidence
         self._is_kept = keep
         return evidence
 

@@ -7,6 +7,7 @@ import numpy as np
 from shapewatch.kernels.arrays import Flags, Floats, Ints, Ints32
 from shapewatch.kernels.cpu.distance import window_distance
 from shapewatch.kernels.cpu.jit import kernel
+from shapewatch.kernels.cpu.lanes import LANES, first_bit, greatest, load_padded, maximum, spread
 from shapewatch.kernels.cpu.neighbors.diagonals import bound_diagonal, correlation_error
 from shapewatch.kernels.cpu.neighbors.tiles import (
     FLAT,
@@ -33,8 +34,8 @@ class Evidence(NamedTuple):
     flat: Ints
 
     @classmethod
-    def allocate(cls, tiles: int, lag: Ints32 | None = None) -> "Evidence":
-        lag = np.zeros(tiles * TILE, np.int32) if lag is None else lag
+    def unproved(cls, lag: Ints32) -> "Evidence":
+        tiles = len(lag) // TILE
         return cls(lag, np.zeros(tiles), np.full(tiles, STALE), *np.zeros((2, tiles), np.int64))
 
 
@@ -44,7 +45,6 @@ class Bounds(NamedTuple):
     start: int  # the stream position of window 0
     opened: Flags  # by tile: whether its `distance` is set
     distance: Floats  # by slot
-    hint: Ints32  # by slot: the previous length's lags, for windows without one
 
 
 @kernel()
@@ -79,19 +79,22 @@ def find_suspects(
         if evidence.peak[tile] < lowest or lowest == np.inf:
             continue
 
-        peak = SETTLED
-        for i in range(first, stop):
-            if distance[i + shift] >= lowest:
+        in_tile = distance[first + shift : stop + shift]
+        for at in range(0, len(in_tile), LANES):
+            high = load_padded(in_tile, at, SETTLED) >= lowest
+            while high:
+                i = first + at + first_bit(high)
+                high &= high - 1
                 while step < len(edges) and edges[step] <= i:
                     step += 1
-                if _is_suspect(windows, evidence, distance, i, levels[step]):
-                    if i >= group_stop:
-                        found[count], group_stop = i, i + windows.length
-                        count += 1
-                    elif distance[i + shift] > distance[found[count - 1] + shift]:
-                        found[count - 1] = i
-            peak = distance[i + shift] if distance[i + shift] > peak else peak
-        evidence.peak[tile] = peak
+                if not _is_suspect(windows, evidence, distance, i, levels[step]):
+                    continue
+                if i >= group_stop:
+                    found[count], group_stop = i, i + windows.length
+                    count += 1
+                elif distance[i + shift] > distance[found[count - 1] + shift]:
+                    found[count - 1] = i
+        evidence.peak[tile] = _peak(in_tile)
     return count
 
 
@@ -118,43 +121,49 @@ def _open_tile(
     first, stop = tile_range(windows, tile)
     length, last = windows.length, len(windows.points) - windows.length
     slots = slice(first + windows.shift, stop + windows.shift)
-    lags, hints, weights = evidence.lag[slots], bounds.hint[slots], tiles.weight[slots]
-    distance = bounds.distance[slots]
-
+    lags, weights, distance = evidence.lag[slots], tiles.weight[slots], bounds.distance[slots]
     missing = flat = 0
-    oldest = first
-    for k in range(stop - first):
-        i, own, hint = first + k, lags[k], hints[k]
-        lag = own if (own != 0) & (i + own >= 0) else hint
-        usable = (weights[k] >= 0) & (abs(lag) >= length) & (i + lag >= 0) & (i + lag <= last)
-        lags[k] = lag if usable else 0
-        oldest = i + lags[k] if i + lags[k] < oldest else oldest
+    for k in range(len(weights)):
         missing += weights[k] == MISSING
         flat += weights[k] == FLAT
+    for k in range(len(weights) if missing + flat else 0):
+        lags[k] = lags[k] if weights[k] >= 0 else 0
 
-    peak, k = SETTLED, 0
-    while k < stop - first:
-        i, run = first + k, 1
-        if lags[k]:
-            while k + run < len(lags) and lags[np.uint64(k + run)] == lags[k]:
-                run += 1
-            bound_diagonal(windows, i, lags[k] + 0, run, scratch)  # + 0 widens: one compilation
-            target = distance[k:]
-            for along in range(run):
-                target[along] = scratch[along] if scratch[along] < np.inf else np.inf
-                peak = target[along] if target[along] > peak else peak
-        elif weights[k] < 0:
-            distance[k] = weights[k]
-        elif i < length and i + length > last:  # no room for a neighbour, until the stream grows
+    oldest, k = first, 0
+    while k < len(lags):
+        i, lag = first + k, lags[k] + 0  # widened, so that callees compile once
+        if abs(lag) >= length and 0 <= i + lag <= last:
+            run = _run_length(lags[k : last - lag - first + 1])
+            bound_diagonal(windows, i, lag, distance[k : k + run], scratch)
+            oldest = i + lag if i + lag < oldest else oldest
+            k += run
+            continue
+        lags[k], distance[k] = 0, weights[k] if weights[k] < 0 else np.inf
+        if weights[k] >= 0 and i < length and i + length > last:  # no room for a neighbour yet
             distance[k], oldest = SETTLED, STALE - bounds.start
-        else:
-            distance[k] = peak = np.inf
-        k += run
+        k += 1
 
     growing = stop + windows.shift < (tile + 1) * TILE
     evidence.oldest[tile] = STALE if growing else bounds.start + oldest
-    evidence.peak[tile], evidence.missing[tile], evidence.flat[tile] = peak, missing, flat
+    evidence.peak[tile], evidence.missing[tile], evidence.flat[tile] = _peak(distance), missing, flat
     bounds.opened[tile] = True
+
+
+@kernel(inner=True)
+def _run_length(lags: Ints32) -> int:
+    """Count the leading lags that are equal."""
+    for run in range(len(lags)):
+        if lags[run] != lags[0]:
+            return run
+    return len(lags)
+
+
+@kernel(inner=True)
+def _peak(distance: Floats) -> float:
+    peak = spread(SETTLED)
+    for k in range(0, len(distance), LANES):
+        peak = maximum(load_padded(distance, k, SETTLED), peak)
+    return float(greatest(peak))
 
 
 @kernel()
@@ -203,15 +212,13 @@ def _spread(
         first, stop = first if first > reach[0] else reach[0], stop if stop < reach[1] else reach[1]
         if first >= stop:
             return
-        bound_diagonal(windows, first, lag, stop - first, scratch)
-        helped_far_end = False
-        for i in range(first, stop):
+        bound_diagonal(windows, first, lag, scratch[: stop - first], scratch[TILE:])
+        for step in range(stop - first):
+            i = first + step if direction > 0 else stop - 1 - step
             slot = i + windows.shift
-            if scratch[i - first] < bounds.distance[slot] and bounds.opened[slot // TILE]:
-                _set_witness(windows, evidence, bounds, i, lag, scratch[i - first])
-                helped_far_end |= (stop - i if direction > 0 else i + 1 - first) <= 8
-        if not helped_far_end:
-            return
+            if not (scratch[i - first] < bounds.distance[slot] and bounds.opened[slot // TILE]):
+                return
+            _set_witness(windows, evidence, bounds, i, lag, scratch[i - first])
         size, edge = 2 * size if size < TILE else TILE, stop if direction > 0 else first
 
 
