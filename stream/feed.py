@@ -23,10 +23,13 @@ class Chunk(NamedTuple):
     values: NDArray[Any]
     times: Times | None = None
 
+    def part(self, first: int, stop: int) -> "Chunk":
+        return Chunk(
+            self.values[first:stop], None if self.times is None else self.times[first:stop]
+        )
+
     def slices(self) -> Iterator["Chunk"]:
-        for first in range(0, len(self.values), SLICE):
-            part = slice(first, first + SLICE)
-            yield Chunk(self.values[part], None if self.times is None else self.times[part])
+        return (self.part(first, first + SLICE) for first in range(0, len(self.values), SLICE))
 
 
 class Feed:
