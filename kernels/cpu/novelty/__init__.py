@@ -1,0 +1,1 @@
+"""Alerts on the CPU: gauges score each window, and learn how high their scores usually go."""

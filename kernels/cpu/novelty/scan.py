@@ -1,0 +1,99 @@
+"""The CPU's `NoveltyScan`: which gauges there are, and their state."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from shapewatch.kernels import progress
+from shapewatch.kernels.arrays import Span
+from shapewatch.kernels.cpu.lanes import LANES
+from shapewatch.kernels.cpu.novelty import rule
+from shapewatch.kernels.cpu.novelty.levels import DELAY, new_gauges
+from shapewatch.kernels.protocol.novelty import Freeze, Novelty, NoveltySettings
+
+_CAUSES = {
+    rule.HIGH: "high",
+    rule.LOW: "low",
+    rule.ROUGH: "rough",
+    rule.RAW: "raw",
+    rule.SHAPE: "shape",
+}
+_SHORTEST_SHAPE = 32  # normalised, a shorter window is mostly blown-up noise
+_WARMUP_POINTS, _WARMUP_LENGTHS = 128, 6  # a gauge is silent for the greater
+_WARMUP_RUNS = 16
+_WORK_AT_ONCE = 1 << 35  # points × history × summed lengths, so that Ctrl-C is prompt
+
+
+class CpuNoveltyScan:
+    """Runs on one thread: each point's decision rests on the points before it."""
+
+    def __init__(self, settings: NoveltySettings, threads: int) -> None:
+        self._gauges = _gauges(settings.lengths)
+        self._margins = np.array(
+            [(margin, math.cbrt(margin), -(2**62), 0) for margin in settings.margins], rule.MARGIN
+        )
+        self._streams = np.zeros(1, rule.STREAM)
+        self._streams["history"], self._streams["value"] = settings.history, math.nan
+        self._position = 0
+        self._step = max(_WORK_AT_ONCE // (settings.history * sum(settings.lengths)), 1)
+
+    def advance(self, points: Span) -> list[Novelty | Freeze]:
+        found: list[Novelty | Freeze] = []
+        first, last = self._position, points.stop
+        while self._position < last:
+            stop = min(self._position + self._step, last)
+            while rule.follow(*points, stop, self._streams, self._gauges, self._margins):
+                found += self._findings()
+            self._position = stop
+            if last - first > self._step:
+                progress.report("watching", stop - first, last - first)
+        return found
+
+    def _findings(self) -> list[Novelty | Freeze]:
+        stream = self._streams[0]
+        end = int(stream["position"])
+        found: list[Novelty | Freeze] = []
+        if stream["opener"]:
+            gauge = self._gauges[stream["opener"]]
+            start = end - int(gauge["length"])
+            found.append(Novelty(start, end, float(stream["score"]), _CAUSES[gauge["cause"]]))
+        if stream["froze"]:
+            found.append(Freeze(int(stream["run_start"]), end, float(stream["value"])))
+        return found
+
+    def alert_counts(self) -> list[int]:
+        return list(map(int, self._margins["alerts"]))
+
+    def warmup(self) -> int:
+        return int((self._gauges["warmup"] + 2 * self._gauges["length"]).max()) + LANES
+
+    def whole_windows(self) -> int:
+        return int(self._streams["whole"][0])
+
+    def state(self) -> dict[str, Any]:
+        # Every field has 8 bytes, so integers hold the records and keep their byte order known.
+        return {name: records.view(np.int64) for name, records in self._records().items()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, records in self._records().items():
+            records.view(np.int64)[:] = state[name]
+        self._position = int(self._streams["position"][0])
+
+    def _records(self) -> dict[str, np.ndarray]:
+        return {"stream": self._streams, "gauges": self._gauges, "margins": self._margins}
+
+
+def _gauges(lengths: tuple[int, ...]) -> np.ndarray:
+    shortest, middle = lengths[0], lengths[len(lengths) // 2]
+    kinds = [(rule.FROZEN, 1), (rule.HIGH, shortest), (rule.LOW, shortest), (rule.ROUGH, middle)]
+    kinds += [(rule.RAW, length) for length in lengths]
+    kinds += [(rule.SHAPE, length) for length in lengths if length >= _SHORTEST_SHAPE]
+    gauges = new_gauges(len(kinds))
+    gauges["cause"], gauges["length"] = zip(*kinds, strict=True)
+    gauges["lag"] = gauges["length"]
+    windowed = gauges["cause"] >= rule.ROUGH
+    gauges["stride"] = np.where(windowed, gauges["length"] // DELAY, 1)
+    gauges["warmup"] = np.maximum(_WARMUP_POINTS, _WARMUP_LENGTHS * gauges["length"])
+    gauges["warmup"][rule.FROZEN] = _WARMUP_RUNS
+    return gauges
