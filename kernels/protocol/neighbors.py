@@ -15,6 +15,11 @@ NO_NEIGHBOR = -1
 class NeighborSettings(NamedTuple):
     normalize: bool
     min_std: float
+    # A cluster deals blocks of windows to its ranks in turn. This search then counts, suspects,
+    # searches and keeps witnesses for only the windows whose start / block is `part` modulo `parts`.
+    part: int = 0
+    parts: int = 1
+    block: int = 8192  # a multiple of 512
 
 
 class Floor(NamedTuple):
@@ -56,13 +61,18 @@ class NeighborSearch(Protocol):
         """Return up to `count` windows that no witness rules out, the greatest bounds first.
 
         It returns none only if there are none, leaves out those settled at this length, and
-        prefers windows a length apart, since one new witness often serves all those between.
+        passes over close neighbours of those returned, which their new witnesses often serve.
         """
 
     def nearest(self, starts: Ints, levels: Floats, since: int) -> Neighbors:
         """Search the windows from position `since` on for a neighbour of each window.
 
         The search for a window may stop at any neighbour nearer than its level. Otherwise it
-        gives the nearest, the earliest of equals, and the window is *settled*. Each neighbour
-        found becomes a witness, also for the windows along its diagonal.
+        gives the nearest, the earliest of equals. The windows may belong to any part.
+        """
+
+    def adopt(self, starts: Ints, levels: Floats, found: Neighbors) -> None:
+        """Make the neighbours found witnesses, also for the windows along their diagonals.
+
+        A window whose neighbour is not under its level is *settled*. Other parts' are passed over.
         """

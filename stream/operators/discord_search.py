@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapewatch.kernels.arrays import Ints, Span
-from shapewatch.kernels.protocol.neighbors import NO_NEIGHBOR, Floor, NeighborSearch
+from shapewatch.kernels.arrays import Floats, Ints, Span
+from shapewatch.kernels.protocol.neighbors import NO_NEIGHBOR, Floor, Neighbors, NeighborSearch
 
 _LARGEST_BATCH = 1 << 16
 _SEED_REACH = 2  # a discord rarely moves farther than this from one length to the next
@@ -72,7 +72,7 @@ class DiscordSearch:
         if not kept:
             return []
         starts = np.array([old.start for old in kept])
-        neighbors, distances = self._neighbors.nearest(starts, np.zeros(len(kept)), since)
+        neighbors, distances = self._nearest(starts, np.zeros(len(kept)), since)
         return [
             Discord(old.start, distance, neighbor) if distance < old.distance else old
             for old, distance, neighbor in zip(
@@ -95,10 +95,15 @@ class DiscordSearch:
     def _settle(self, starts: Ints, floor: Floor) -> list[Discord]:
         """Search for the windows' neighbours, and return those that stay above the floor."""
         levels = floor.at(starts)
-        neighbors, distances = self._neighbors.nearest(starts, levels, 0)
+        neighbors, distances = self._nearest(starts, levels, 0)
         survived = (distances >= levels) & (neighbors != NO_NEIGHBOR)
         columns = (column[survived].tolist() for column in (starts, distances, neighbors))
         return list(map(Discord, *columns))
+
+    def _nearest(self, starts: Ints, levels: Floats, since: int) -> Neighbors:
+        found = self._neighbors.nearest(starts, levels, since)
+        self._neighbors.adopt(starts, levels, found)
+        return found
 
     def _pick(self, settled: list[Discord], length: int) -> list[Discord]:
         """Return the answer, if the settled windows were all there is."""

@@ -70,7 +70,7 @@ class DiscordOperator(SeriesOperator[Discords]):
             flag("normalize", normalize), real("min_std", min_std, 0, 1e100)
         )
         options = {"lengths": self._lengths, "top": top, "threshold": threshold, "history": history}
-        options |= settings._asdict()
+        options |= {"normalize": settings.normalize, "min_std": settings.min_std}
         super().__init__(options, fill=fill, batch=batch, device=device, threads=threads, comm=comm)
         self._search = DiscordSearch(self._backend.neighbor_search(settings), top, threshold)
 

@@ -11,6 +11,7 @@ from shapewatch.kernels.cpu.neighbors.witnesses import (
     Evidence,
     adopt_witnesses,
     find_suspects,
+    group_width,
 )
 from shapewatch.kernels.cpu.pool import parallel_map
 from shapewatch.kernels.protocol.neighbors import NO_NEIGHBOR, Floor, Neighbors, NeighborSettings
@@ -41,7 +42,8 @@ class CpuNeighborSearch:
         self._affordable = affordable if again else 0
 
     def focus(self, length: int) -> tuple[int, int]:
-        self._windows = Windows(self._points.values, length, *self._settings, self._shift)
+        normalize, min_std = self._settings.normalize, self._settings.min_std
+        self._windows = Windows(self._points.values, length, normalize, min_std, self._shift)
         opened = np.zeros(self._tile_count, np.bool_)
         self._bounds = Bounds(self._points.start, opened, self._distance)
         self._evidence = self._evidence_for(length)
@@ -56,10 +58,22 @@ class CpuNeighborSearch:
 
     def nearest(self, starts: Ints, levels: Floats, since: int) -> Neighbors:
         origin = self._points.start
-        starts, since = starts - origin, max(since - origin, 0)
-        neighbors, distances = self._scan(starts, levels, since)
-        self._adopt(starts, levels, neighbors, distances)
+        neighbors, distances = self._scan(starts - origin, levels, max(since - origin, 0))
         return Neighbors(np.where(distances < np.inf, neighbors + origin, NO_NEIGHBOR), distances)
+
+    def adopt(self, starts: Ints, levels: Floats, found: Neighbors) -> None:
+        threads = self._threads_for(len(starts) // _WITNESSES_PER_THREAD)
+        windows = len(self._points.values) - self._windows.length + 1
+        state = self._windows, self._evidence, self._bounds
+
+        def adopt_in(share: int) -> None:
+            first, stop = (
+                min(max(self._tile_count * edge // threads * TILE - self._shift, 0), windows)
+                for edge in (share, share + 1)
+            )
+            adopt_witnesses(*state, starts, levels, found, (first, stop), np.empty(3 * TILE))
+
+        parallel_map(adopt_in, range(threads), threads)
 
     def _evidence_for(self, length: int) -> Evidence:
         """Return the last length's witnesses, overlaid with what the last pass proved here."""
@@ -86,7 +100,7 @@ class CpuNeighborSearch:
         state = self._windows, self._tiles, self._evidence, self._bounds
 
         def find_in(part: Ints) -> Ints:
-            found = np.empty(len(part) * (TILE // self._windows.length + 1), np.int64)
+            found = np.empty(len(part) * (TILE // group_width(self._windows.length) + 1), np.int64)
             return found[: find_suspects(*state, floor, part, np.empty(3 * TILE), found)]
 
         if threads == 1:
@@ -120,21 +134,6 @@ class CpuNeighborSearch:
             return neighbors[0], distances[0]
         best = np.lexsort((neighbors, distances), axis=0)[0], np.arange(len(starts))
         return neighbors[best], distances[best]
-
-    def _adopt(self, starts: Ints, levels: Floats, neighbors: Ints, distances: Floats) -> None:
-        threads = self._threads_for(len(starts) // _WITNESSES_PER_THREAD)
-        windows = len(self._points.values) - self._windows.length + 1
-        state = self._windows, self._evidence, self._bounds
-
-        def adopt_in(part: int) -> None:
-            first, stop = (
-                min(max(self._tile_count * edge // threads * TILE - self._shift, 0), windows)
-                for edge in (part, part + 1)
-            )
-            scratch = np.empty(3 * TILE)
-            adopt_witnesses(*state, starts, levels, neighbors, distances, (first, stop), scratch)
-
-        parallel_map(adopt_in, range(threads), threads)
 
     def _threads_for(self, shares: int) -> int:
         return max(1, min(self._threads, shares))

@@ -18,7 +18,7 @@ from shapewatch.kernels.cpu.neighbors.tiles import (
     prepare_tile,
     tile_range,
 )
-from shapewatch.kernels.protocol.neighbors import NO_NEIGHBOR, Floor
+from shapewatch.kernels.protocol.neighbors import Floor, Neighbors
 
 SETTLED = -3.0  # a bound; like MISSING and FLAT, it is under every level
 STALE = -1  # an `oldest`, before every span
@@ -48,6 +48,12 @@ class Bounds(NamedTuple):
 
 
 @kernel()
+def group_width(length: int) -> int:
+    """Return about how many windows in a row one new witness serves."""
+    return length // 3 + 4
+
+
+@kernel()
 def find_suspects(
     windows: Windows,
     tiles: Tiles,
@@ -60,7 +66,7 @@ def find_suspects(
 ) -> int:
     """Open the tiles in `part` (ascending) that need it, and list the suspects in them.
 
-    Of the suspects within a length of each other, only the one with the greatest bound is
+    Of the suspects within `group_width` of each other, only the one with the greatest bound is
     listed. The floor's edges are window indices. Returns how many were put in `found`.
     """
     edges, levels, distance, shift = floor.edges, floor.levels, bounds.distance, windows.shift
@@ -90,7 +96,7 @@ def find_suspects(
                 if not _is_suspect(windows, evidence, distance, i, levels[step]):
                     continue
                 if i >= group_stop:
-                    found[count], group_stop = i, i + windows.length
+                    found[count], group_stop = i, i + group_width(windows.length)
                     count += 1
                 elif distance[i + shift] > distance[found[count - 1] + shift]:
                     found[count - 1] = i
@@ -173,24 +179,24 @@ def adopt_witnesses(
     bounds: Bounds,
     starts: Ints,
     levels: Floats,
-    neighbors: Ints,
-    distances: Floats,
+    found: Neighbors,
     reach: tuple[int, int],
     scratch: Floats,
 ) -> None:
     """Record the neighbours found for those of `starts` within `reach`, and spread them there."""
     shift, last = windows.shift, len(windows.points) - windows.length
-    for k, i in enumerate(starts):
+    for k in range(len(starts)):
+        i, distance = starts[k] - bounds.start, found.distances[k]
         if not reach[0] <= i < reach[1]:
             continue
-        lag, tile = neighbors[k] - i, (i + shift) // TILE
-        if neighbors[k] != NO_NEIGHBOR and distances[k] < bounds.distance[i + shift]:
-            _set_witness(windows, evidence, bounds, i, lag, distances[k])
+        lag, tile = found.starts[k] - starts[k], (i + shift) // TILE
+        if distance < bounds.distance[i + shift]:
+            _set_witness(windows, evidence, bounds, i, lag, distance)
             low = reach[0] if reach[0] + lag > 0 else -lag
             high = reach[1] if reach[1] + lag <= last else last + 1 - lag
             for direction in (-1, 1):
                 _spread(windows, evidence, bounds, i, lag, direction, (low, high), scratch)
-        if distances[k] >= levels[k]:
+        if distance >= levels[k]:
             bounds.distance[i + shift], evidence.oldest[tile] = SETTLED, STALE
 
 
@@ -205,7 +211,7 @@ def _spread(
     reach: tuple[int, int],
     scratch: Floats,
 ) -> None:
-    """Offer a lag to ever longer stretches on one side of a window, while it still helps."""
+    """Offer a lag to ever longer stretches on one side of a window, until it fails to help one."""
     size, edge = 16, origin + (direction > 0)
     while True:
         first, stop = (edge, edge + size) if direction > 0 else (edge - size, edge)

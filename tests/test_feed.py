@@ -1,0 +1,111 @@
+"""The way into an operator: the ring, fill, times and the kinds of input."""
+
+import datetime
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import shapewatch as sw
+from shapewatch.ring import Ring
+from support import machine
+
+
+def fed(*pushes, **options):
+    """Return the events of some pushes, and the points and times that the operator then holds."""
+    operator = sw.DiscordOperator(4, history=None, **options)
+    events = [event for push in pushes for event in operator.push(*push)] + operator.finish()
+    return events, operator.kept()[1], operator.result()
+
+
+def pieces(rng, *columns):
+    edges = [0, *np.sort(rng.integers(len(columns[0]), size=30)), len(columns[0])]
+    return [[column[a:b] for column in columns] for a, b in itertools.pairwise(edges)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_ring_holds_what_a_list_would(seed):
+    rng, ring = np.random.default_rng(seed), Ring(np.int64)
+    for _ in range(300):
+        ring.append(np.arange(ring.stop, ring.stop + rng.choice([0, 1, 1, 9, 400])))
+        ring.release(ring.stop - rng.choice([0, 3, 1000]))
+        np.testing.assert_array_equal(ring.view(), np.arange(ring.start, ring.stop))
+
+
+@pytest.mark.parametrize("limit", [0, 1, 3])
+@pytest.mark.parametrize("seed", range(5))
+def test_fill_bridges_short_inner_runs_only(seed, limit):
+    rng = np.random.default_rng(seed)
+    series = np.where(rng.random(200) < 0.45, rng.choice([np.nan, -np.inf], 200), machine(200))
+    expected = np.where(np.isfinite(series), series, np.nan)
+    for left, right in itertools.pairwise(np.flatnonzero(np.isfinite(series))):
+        if right - left - 1 <= limit:
+            expected[left : right + 1] = np.linspace(series[left], series[right], right - left + 1)
+    _, kept, result = fed(*pieces(rng, series), fill=limit, batch=1)
+    np.testing.assert_allclose(kept.values, expected, atol=1e-14)
+    assert result.filled == np.isfinite(expected).sum() - np.isfinite(series).sum()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_gaps_follow_the_median_of_recent_steps(seed):
+    rng = np.random.default_rng(seed)
+    steps = rng.choice([-1, 0, 1, 2, 15, 30], 900, p=[0.02, 0.05, 0.45, 0.42, 0.03, 0.03])
+    expected, positive = [], []
+    for at, step in enumerate(steps[1:], 1):
+        if positive and step > 10 * np.median(positive[-64:]):
+            expected.append((at, step))
+        positive += [step] * int(step > 0)
+    events, _, result = fed(*pieces(rng, machine(900), steps.cumsum()), batch=1)
+    assert [(event.at, event.step) for event in events] == expected
+    assert result.disordered == (steps[1:] <= 0).sum()
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        np.datetime64("2024-05-01T10:00"),
+        datetime.datetime(2024, 5, 1, 10),
+        datetime.datetime(2024, 5, 1, 12, tzinfo=datetime.timezone(datetime.timedelta(hours=2))),
+        pd.Timestamp("2024-05-01 12:00", tz="Europe/Paris"),
+        pd.DatetimeIndex(["2024-05-01 12:00"], tz="Europe/Paris"),
+    ],
+)
+def test_dates_of_every_type_are_kept_in_utc(time):
+    times = fed((1.0,), (2.0, time), (3.0,))[1].times
+    np.testing.assert_array_equal(times, np.array(["NaT", "2024-05-01T10:00", "NaT"], "M8[ns]"))
+
+
+@pytest.mark.parametrize(
+    ("times", "words"),
+    [
+        (["2024-01-01"], "dates, durations or numbers"),
+        ([2**60], "would be rounded"),
+        (np.array(["3000-01-01"], "M8[s]"), "between the years"),
+        (np.array(["2024-01-01"], "M8[s]"), "must be float64 as before"),
+    ],
+)
+def test_bad_times_are_refused(times, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        fed((1.0, 5), ([2.0], times))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, None, 3],
+        (1.0, np.inf, 3.0),
+        np.array([1, 0, np.nan, 0, 3], ">f4")[::2],
+        np.ma.masked_equal([1, -200, 3], -200),
+        pd.Series([1, pd.NA, 3], dtype="Int64"),
+    ],
+)
+def test_every_way_to_write_a_missing_point(values):
+    np.testing.assert_array_equal(fed((values,))[1].values, [1, np.nan, 3])
+
+
+def test_a_push_of_several_slices(monkeypatch):
+    monkeypatch.setattr("shapewatch.feed.SLICE", 64)
+    series = machine(300)
+    _, kept, _ = fed((series[0], 0), (series[1:], np.arange(1, 300)), batch=10)
+    np.testing.assert_array_equal(kept, (series, np.arange(300)))
