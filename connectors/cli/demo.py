@@ -17,7 +17,7 @@ from shapewatch.operators.discords import Discords
 
 _POINTS, _CYCLE = 30_000, 120
 _LENGTHS = range(60, 121)
-_FAULTS = {"bearing rattles": (7_300, 70), "stroke stalls": (16_140, 90), "overload": (24_000, 120)}
+_FAULTS = {"bearing rattles": (7_300, 70), "stroke stalls": (16_140, 60), "die jams": (24_030, 40)}
 
 
 def press_signal() -> Floats:
@@ -26,10 +26,10 @@ def press_signal() -> Floats:
     t = np.arange(_POINTS)
     phase = 2 * np.pi * np.cumsum(1 + 0.05 * np.sin(t / 900)) / _CYCLE
     force = np.sin(phase) + 0.5 * np.sin(2 * phase + 1) + 0.9 * np.exp(6 * (np.cos(phase) - 1))
-    rattle, stall, overload = (force[start:][:length] for start, length in _FAULTS.values())
+    rattle, stall, jolt = (force[start:][:length] for start, length in _FAULTS.values())
     rattle += 0.7 * np.sin(1.1 * t[: len(rattle)]) * np.hanning(len(rattle))
     stall[:] = np.linspace(stall[0], stall[-1], len(stall))
-    overload *= 1 + 0.8 * np.hanning(len(overload))
+    jolt += 1.2 * np.hanning(len(jolt)) * np.sign(np.sin(t[: len(jolt)] / 5))
     return np.asarray(50 + 10 * force + 0.4 * rng.standard_normal(_POINTS))
 
 

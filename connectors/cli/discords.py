@@ -78,7 +78,7 @@ def discord_search(
             yield from _distinct(raw.result().best(count), False, first, points, offset=first)
         if len(result):
             yield ""
-            yield f"Distinct ones, by distance/√length. --format csv gives all {len(result):,} rows."
+            yield f"Ranked by distance/√length. --format csv gives all {len(result):,} rows."
 
     return Search(operator=operator, view=view, check_size=check_size)
 

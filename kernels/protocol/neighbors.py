@@ -16,7 +16,7 @@ class NeighborSettings(NamedTuple):
     normalize: bool
     min_std: float
     # A cluster deals blocks of windows to its ranks in turn. This search then counts, suspects,
-    # searches and keeps witnesses for only the windows whose start / block is `part` modulo `parts`.
+    # searches and keeps witnesses for the windows whose start / block is `part` modulo `parts`.
     part: int = 0
     parts: int = 1
     block: int = 8192  # a multiple of 512

@@ -151,7 +151,11 @@ def _open_tile(
 
     growing = stop + windows.shift < (tile + 1) * TILE
     evidence.oldest[tile] = STALE if growing else bounds.start + oldest
-    evidence.peak[tile], evidence.missing[tile], evidence.flat[tile] = _peak(distance), missing, flat
+    evidence.peak[tile], evidence.missing[tile], evidence.flat[tile] = (
+        _peak(distance),
+        missing,
+        flat,
+    )
     bounds.opened[tile] = True
 
 
