@@ -1,5 +1,25 @@
 """Every way in and out: files, ZeroMQ, sinks, pipelines, plots and the command line."""
 
-from shapewatch.connectors.files import read_series
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["read_series"]
+if TYPE_CHECKING:
+    from shapewatch.connectors.files import read_series
+    from shapewatch.connectors.pipeline.pipeline import Pipeline
+    from shapewatch.connectors.pipeline.reports import Refresh, Report
+
+__all__ = ["Pipeline", "Refresh", "Report", "read_series"]
+
+_HOMES = {
+    "Pipeline": "pipeline.pipeline",
+    "Refresh": "pipeline.reports",
+    "Report": "pipeline.reports",
+    "read_series": "files",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import each name on first use, so that a command loads only the libraries it needs."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

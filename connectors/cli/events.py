@@ -3,12 +3,17 @@
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 from shapewatch.connectors.cli.console import printable
 from shapewatch.connectors.cli.options import Format
-from shapewatch.connectors.formats import CsvWriter, Record, json_line
+from shapewatch.connectors.cli.printing import print_view
+from shapewatch.connectors.formats import CsvWriter, Record, json_line, records
 from shapewatch.events import Event
-from shapewatch.results import format_cell
+from shapewatch.results import Result, format_cell
+
+if TYPE_CHECKING:
+    from shapewatch.connectors.cli.search import Search
 
 _KINDS_OF_OPERATOR = {"alerts": ["alert", "stuck"], "match": ["match"], "join": ["pair"]}
 _UNLABELLED = ("time", "sensor", "event")  # what a line for people starts with
@@ -38,6 +43,59 @@ class EventPrinter:
             line = json_line if self._style is Format.JSON else _line_for_people
             sys.stdout.writelines(map(line, records))
         sys.stdout.flush()
+
+
+class LivePrinter:
+    """Prints a command's events and its results so far, which in CSV share the header too."""
+
+    def __init__(self, style: Format, search: "Search", sample: Any, *, sensors: bool) -> None:
+        self.has_results = sample.kind != "alerts"  # whose result only repeats its events
+        self._style, self._search, self._sample, self._sensors = style, search, sample, sensors
+        self._printer: EventPrinter | None = None
+
+    @property
+    def has_printed(self) -> bool:
+        return self._printer is not None
+
+    def print(self, events: Sequence[Event], sensor: str | None = None) -> None:
+        if events or not self.has_results:
+            origin = self._origin(sensor)
+            self._print(origin | event.to_dict() for event in events)
+
+    def print_result(
+        self, result: Result, operator: Any, points: int, sensor: str | None = None
+    ) -> None:
+        if self._style is Format.TABLE:
+            of_sensor = "" if sensor is None else f"{printable(sensor)} "
+            print_view(["", f"== {of_sensor}after {points:,} points"])
+            print_view(self._search.view(result, operator))
+            self._print([])
+        else:
+            origin = self._origin(sensor) | {"points": points}
+            self._print(origin | row for row in records(result))
+
+    def _origin(self, sensor: str | None) -> Record:
+        if sensor is None:
+            return {}
+        return {"sensor": sensor if self._style is Format.JSON else printable(sensor)}
+
+    def _print(self, rows: Iterable[Record]) -> None:
+        if not self._printer:
+            self._printer = EventPrinter(
+                self._style, self._columns() if self._style is Format.CSV else []
+            )
+        self._printer.print_records(rows)
+
+    def _columns(self) -> list[str]:
+        kind = self._sample.kind
+        names = (
+            ["sensor", *event_columns(kind, "loss", "silent")]
+            if self._sensors
+            else event_columns(kind)
+        )
+        if self.has_results:
+            names += ["points", *self._sample.result().COLUMNS]
+        return list(dict.fromkeys(names))
 
 
 def _line_for_people(record: Record) -> str:

@@ -1,0 +1,257 @@
+"""The loop that moves points from sources through operators to sinks.
+
+One thread receives, routes and writes. It also takes the brief turns of alerts and matches, since
+threads that pass small jobs back and forth spend their time fighting for the interpreter. Longer
+turns go to one pool, and those of the operators that can take minutes to another.
+"""
+
+import collections
+import math
+import queue
+import re
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+
+from shapewatch.connectors.notes import log
+from shapewatch.connectors.pipeline.checkpoints import Checkpoints
+from shapewatch.connectors.pipeline.job import Job, Outcome, Plan, Turn
+from shapewatch.connectors.pipeline.reports import Refresh, Report
+from shapewatch.connectors.pipeline.roster import Roster
+from shapewatch.connectors.pipeline.sensor import Sensor
+from shapewatch.connectors.pipeline.source import Source
+from shapewatch.connectors.sinks import Sink
+from shapewatch.connectors.zeromq.choices import MAX_SENSORS
+from shapewatch.kernels.cpu.pool import usable_cores
+from shapewatch.results import Result
+
+_BUSY_NAP = 0.002  # seconds; waking for every message would cost more than the message
+_IDLE_NAP = 0.02
+_WORK_SLICE = 0.005  # of brief turns between two looks at the sockets
+_TEND_EVERY = 0.25
+_EAGER_POINTS = 1 << 16  # a backlog that is worth a turn, however young
+_IN_FLIGHT = 0.05  # how long after a stop an empty queue may still fill
+_LONGEST_DRAIN = 5  # how long after a stop a sender may keep it from emptying
+
+
+@dataclass(frozen=True)
+class Settings:
+    max_sensors: int = MAX_SENSORS
+    max_backlog: int = 2_000_000  # points of one source, past which it is not read
+    max_wait: float = 0.1  # seconds that a point waits for others before its operator's turn
+    silent_after: float | None = None  # seconds; by default, from each sensor's own pace
+    keep_going: bool = True  # whether the others carry on when an operator fails
+
+
+class Engine:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        plans: Sequence[Plan],
+        sinks: Sequence[Sink],
+        settings: Settings,
+        checkpoints: Checkpoints | None = None,
+    ) -> None:
+        self.sources, self.checkpoints = sources, checkpoints
+        self.roster = Roster(plans, self._report, settings.max_sensors)
+        self.events: collections.Counter[tuple[str | None, str]] = collections.Counter()
+        self._sinks, self._settings = sinks, settings
+        self._line: collections.deque[Sensor] = collections.deque()  # by first unread message
+        self._done: queue.SimpleQueue[tuple[Job, Outcome]] = queue.SimpleQueue()
+        self._running = 0
+        self._stopped_at = math.inf
+        self._tended = time.monotonic()
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Open the sinks, resume from the checkpoint and open the sources."""
+        with ExitStack() as stack:
+            if self.checkpoints:
+                stack.enter_context(self.checkpoints.opened())
+            for sink in self._sinks:
+                stack.enter_context(sink.opened())
+            saved = self.checkpoints.read() if self.checkpoints else None
+            self.roster.populate(saved)
+            if saved and self.checkpoints:
+                log.info(
+                    "resumed from %s; sensors: %d", self.checkpoints.path, len(saved["sensors"])
+                )
+            for source in self.sources:
+                stack.enter_context(source.receiver.opened())
+            cores = usable_cores()
+            self._prompt_pool = ThreadPoolExecutor(cores, "shapewatch-prompt")
+            self._slow_pool = ThreadPoolExecutor(max(1, cores - 1), "shapewatch-slow")
+            for pool in (self._prompt_pool, self._slow_pool):
+                stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+            yield
+
+    def stop(self) -> None:
+        """Ask `run` to end. Any thread or signal handler may call this."""
+        self._stopped_at = min(self._stopped_at, time.monotonic())
+
+    def run(self) -> None:
+        """Work until `stop`; then work off what has arrived, and checkpoint or end the streams."""
+        while self._round():
+            pass
+        while self._line:
+            self._serve(self._line.popleft(), time.monotonic())
+        self._settle()
+        if not self.checkpoints:
+            for job in self.roster.jobs:
+                self._unblock(job, now=time.monotonic())
+            self._settle()
+        for job in self.roster.jobs:
+            if not job.failed and job.points:
+                self._launch(job, Turn([], refresh=True, finish=not self.checkpoints))
+        self._settle()
+        if self.checkpoints:
+            self.checkpoints.write_now(self.roster, self._sinks)
+        log.info("stopped; %s", self._summary())
+
+    def lag(self) -> float:
+        """Return the age, in seconds, of the oldest point that was read but is not worked off."""
+        now = time.monotonic()
+        jobs = [job for job in list(self.roster.jobs) if not job.failed]
+        return now - min((job.began or job.arrived or now for job in jobs), default=now)
+
+    def _summary(self) -> str:
+        """Account for what has come in, in a line."""
+        tallies = [sensor.tally for sensor in self.roster.sensors.values()]
+        faults = {
+            "lost": sum(tally.lost for tally in tallies),
+            "repeated": sum(tally.repeated for tally in tallies),
+            "restarts": sum(tally.restarts for tally in tallies),
+            "bad messages": sum(source.receiver.bad_messages for source in self.sources),
+        }
+        counts = {"sensors": len(tallies), "points": sum(tally.points for tally in tallies)}
+        counts |= {name: count for name, count in faults.items() if count}
+        return ", ".join(f"{name}: {count:,}" for name, count in counts.items())
+
+    def _round(self) -> bool:
+        """Read, work and write a little; tell whether to go on."""
+        now = time.monotonic()
+        heard = False
+        for source in self.sources:
+            heard |= source.read(self.roster, self._line, now, self._settings.max_backlog)
+        behind = self._serve_line()
+        if now > self._tended + _TEND_EVERY:
+            self._tend(now)
+        if self.checkpoints:
+            self.checkpoints.step(self.roster, self._sinks, time.monotonic())
+        self._flush()
+
+        unread = [source for source in self.sources if not source.receiver.drained]
+        if behind or any(not source.backlog.is_full for source in unread):
+            self._collect(0)
+        else:
+            self._collect(_BUSY_NAP if heard or self._line else _IDLE_NAP)
+        if now < self._stopped_at + _IN_FLIGHT:
+            return True
+        unread += [source for source in self.sources if source.backlog.is_full]
+        if unread and now > self._stopped_at + _LONGEST_DRAIN:
+            log.warning("stopping with messages unread at %s", unread[0].receiver.endpoint.address)
+            return False
+        return bool(unread)
+
+    def _serve_line(self) -> bool:
+        """Give turns to the sensors that have waited long enough; tell whether more have."""
+        now = time.monotonic()
+        until, line = now + _WORK_SLICE, self._line
+        eager = any(source.backlog.points > _EAGER_POINTS for source in self.sources)
+        wait = 0 if eager else self._settings.max_wait
+        while line and line[0].heard + wait <= now:
+            if now > until:
+                return True
+            self._serve(line.popleft(), now)
+            now = time.monotonic()
+        return False
+
+    def _serve(self, sensor: Sensor, now: float) -> None:
+        sensor.queued = False
+        sensor.gather()
+        for job in self.roster.jobs_of[sensor]:
+            job.arrived = job.arrived or sensor.heard
+            self._start(job, now)
+
+    def _start(self, job: Job, now: float) -> None:
+        if not job.running and not job.failed and (turn := job.next_turn(now)):
+            if job.is_brief(turn):
+                self._finish(job, job.work(turn))
+            else:
+                self._launch(job, turn)
+
+    def _launch(self, job: Job, turn: Turn) -> None:
+        job.running = True
+        self._running += 1
+        pool = self._prompt_pool if job.is_prompt else self._slow_pool
+        pool.submit(lambda: self._done.put((job, job.work(turn))))
+
+    def _collect(self, patience: float | None) -> None:
+        """Take in the turns that other threads have finished, waiting a while for the first."""
+        with suppress(queue.Empty):
+            for _ in range(max(1, self._done.qsize())):
+                job, outcome = self._done.get(timeout=patience)
+                job.running = False
+                self._running -= 1
+                self._finish(job, outcome)
+                self._start(job, time.monotonic())
+
+    def _settle(self) -> None:
+        while self._running:
+            self._collect(_IDLE_NAP)
+            self._flush()
+        self._flush()
+
+    def _finish(self, job: Job, outcome: Outcome) -> None:
+        job.began = None
+        for event in outcome.events:
+            self._report(Report(job.label, job.plan.name, event))
+        if outcome.result is not None:
+            self._publish(job, outcome.result)
+        if outcome.error:
+            if not self._settings.keep_going:
+                raise outcome.error
+            job.retire()
+            log.error("operator %r has stopped on %r: %r", job.plan.name, job.label, outcome.error)
+        if self.checkpoints:
+            self.checkpoints.offer(job)
+
+    def _report(self, report: Report) -> None:
+        self.events[report.operator, report.event.event] += 1
+        for sink in self._sinks:
+            sink.write(report)
+
+    def _publish(self, job: Job, result: Result) -> None:
+        for note in result.notes():
+            subject = re.sub(r"[\d,]+", "", note)
+            if subject not in job.noted and (job.plan.every or note != result.reason):
+                job.noted.add(subject)
+                log.warning("%s of %r: %s", job.plan.name, job.label, note)
+        if job.plan.every:
+            for sink in self._sinks:
+                sink.write(Refresh(job.label, job.plan.name, job.points, result, job.operator))
+        job.rest(time.monotonic())
+
+    def _flush(self) -> None:
+        for sink in self._sinks:
+            sink.flush()
+
+    def _tend(self, now: float) -> None:
+        """Attend to what time alone brings about: overload, silence, and results that are due."""
+        for source in self.sources:
+            source.tend(now - self._tended)
+        self._tended = now
+        for sensor in self.roster.sensors.values():
+            sensor.check_silence(now, self._settings.silent_after)
+        for job in self.roster.jobs:
+            if (awaited := job.awaited()) and awaited.is_stalled:
+                self._unblock(job, now)
+            elif job.is_due(now):
+                self._start(job, now)
+
+    def _unblock(self, job: Job, now: float) -> None:
+        if awaited := job.awaited():
+            self._report(job.give_up_on(awaited))
+            self._start(job, now)

@@ -1,0 +1,205 @@
+"""One operator at work on one sensor, or on the two of a join."""
+
+import fnmatch
+import functools
+import hashlib
+import json
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from shapewatch.connectors.pipeline.inbox import Inbox
+from shapewatch.connectors.pipeline.reports import Loss, Report
+from shapewatch.connectors.pipeline.sensor import Sensor
+from shapewatch.events import Event
+from shapewatch.feed import Chunk
+from shapewatch.operators.base import Operator
+from shapewatch.results import Result
+
+_POINTS_A_TURN = 1 << 18
+_BRIEF_POINTS = 2048
+_BRIEF_SECONDS = 0.002
+_CHECKUP_SECONDS = 60  # how often a result that nobody asked for is read for its notes
+_PROMPT_KINDS = ("alerts", "match")  # whose cost a point is small and even
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Which sensors get which operator."""
+
+    name: str
+    kind: str
+    make: Callable[[], Operator[Any]]
+    sensors: tuple[str, ...]  # shell-style patterns, or the two names of a join
+    every: float | None = None  # seconds between results; None for events only
+    device: str = "auto"  # with `threads`, where an operator from a checkpoint runs
+    threads: int | None = 1
+
+    def covers(self, sensor: str) -> bool:
+        return self.kind != "join" and any(
+            fnmatch.fnmatchcase(sensor, pattern) for pattern in self.sensors
+        )
+
+    def named_sensors(self) -> list[str]:
+        """Return the sensors that are expected by name, and so are missed if they never speak."""
+        return [
+            name for name in self.sensors if self.kind == "join" or not re.search("[*?[]", name)
+        ]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Tells whether an operator in a checkpoint was made with these options."""
+        options = [self.kind, self.make().options]
+        text = json.dumps(options, sort_keys=True, default=lambda array: array.tolist())
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+class Turn(NamedTuple):
+    """The work handed to an operator at one time."""
+
+    pushes: list[tuple[int, Chunk]]  # by side
+    refresh: bool
+    finish: bool
+
+
+class Outcome(NamedTuple):
+    events: list[Event]
+    result: Result | None
+    error: Exception | None = None
+
+
+class Job:
+    """Only `work` may run on another thread, and never two of a job's at once."""
+
+    def __init__(self, plan: Plan, sensors: list[Sensor], saved: dict[str, Any] | None) -> None:
+        self.plan, self.sensors = plan, sensors
+        self.label = ",".join(sensor.name for sensor in sensors)
+        self.inboxes = [Inbox() for _ in sensors]
+        self.running = self.failed = False
+        self.arrived: float | None = None  # when the oldest points in the inboxes were read
+        self.began: float | None = None  # the same for the points of the turn under way
+        self.noted: set[str] = set()  # what has been said of its results
+        self.operator: Any
+        if saved:
+            self._restore(saved)
+        else:
+            self.operator = plan.make()
+        for sensor, inbox in zip(sensors, self.inboxes, strict=True):
+            sensor.inboxes.append(inbox)
+        self._pushers = (
+            [self.operator.push_a, self.operator.push_b]
+            if len(sensors) == 2
+            else [self.operator.push]
+        )
+        self._stale = False  # whether points have come since the last result
+        self._was_brief = False  # the first turn loads kernels
+        self.rest(time.monotonic())
+
+    @property
+    def points(self) -> int:
+        return sum(inbox.taken for inbox in self.inboxes)
+
+    @property
+    def is_prompt(self) -> bool:
+        return self.plan.kind in _PROMPT_KINDS
+
+    def rest(self, now: float) -> None:
+        """Start the wait for the next result."""
+        self._refresh_at = now + (self.plan.every or _CHECKUP_SECONDS)
+
+    def is_due(self, now: float) -> bool:
+        return self._stale and now >= self._refresh_at
+
+    def next_turn(self, now: float) -> Turn | None:
+        """Take what can be worked on now out of the inboxes."""
+        if pushes := self._take():
+            self._stale, self.began = True, self.arrived
+        if not (self.inboxes[0].size or self.inboxes[-1].size):
+            self.arrived = None
+        if refresh := self.is_due(now):
+            self._stale = False
+        return Turn(pushes, refresh, False) if pushes or refresh else None
+
+    def _take(self) -> list[tuple[int, Chunk]]:
+        if len(self.inboxes) == 1:
+            return [(0, chunk) for chunk in self.inboxes[0].take(_POINTS_A_TURN)]
+        pushes = []
+        for side in sorted((0, 1), key=lambda side: self.inboxes[side].taken):
+            lead = self.inboxes[side].taken - self.inboxes[1 - side].taken
+            room = min(_POINTS_A_TURN, self.operator.options["max_lead"] - lead)
+            pushes += [(side, chunk) for chunk in self.inboxes[side].take(room)]
+        return pushes
+
+    def is_brief(self, turn: Turn) -> bool:
+        """Tell whether a turn will cost less than handing it to another thread and back."""
+        return (
+            self._was_brief
+            and not turn.refresh
+            and sum(len(chunk.values) for _, chunk in turn.pushes) <= _BRIEF_POINTS
+        )
+
+    def work(self, turn: Turn) -> Outcome:
+        began = time.thread_time()
+        events: list[Event] = []
+        try:
+            for side, chunk in turn.pushes:
+                events += self._pushers[side](*chunk)
+            events += self.operator.finish() if turn.finish else self.operator.poll()
+            result = self.operator.result() if turn.refresh else None
+        except Exception as error:
+            return Outcome(events, None, error)
+        self._was_brief = self.is_prompt and time.thread_time() - began < _BRIEF_SECONDS
+        return Outcome(events, result)
+
+    def awaited(self) -> Sensor | None:
+        """Return the side of a join for which the other, as far ahead as it may be, waits."""
+        if len(self.inboxes) == 2:
+            for side, behind in enumerate(self.inboxes):
+                ahead = self.inboxes[1 - side]
+                if (
+                    not behind.size
+                    and self._lead(ahead, behind) > self.operator.options["max_lead"]
+                ):
+                    return self.sensors[side]
+        return None
+
+    def give_up_on(self, sensor: Sensor) -> Report:
+        """Let a join go on, by taking the points that one side owes as missing."""
+        side = self.sensors.index(sensor)
+        behind = self.inboxes[side]
+        count = self._lead(self.inboxes[1 - side], behind)
+        behind.pad(count)
+        return Report(sensor.name, self.plan.name, Loss(at=behind.taken, count=count))
+
+    @staticmethod
+    def _lead(ahead: Inbox, behind: Inbox) -> int:
+        return ahead.taken + ahead.size - behind.taken
+
+    def retire(self) -> None:
+        """Stop taking points, after a failure."""
+        self.failed = True
+        for sensor, inbox in zip(self.sensors, self.inboxes, strict=True):
+            sensor.inboxes.remove(inbox)
+            inbox.clear()
+
+    def state(self) -> dict[str, Any]:
+        """Return the job's state. It may be taken later than its sensors', but not earlier."""
+        sides = zip(self.sensors, self.inboxes, strict=True)
+        return {
+            "plan": self.plan.name,
+            "sensors": [sensor.name for sensor in self.sensors],
+            "fingerprint": self.plan.fingerprint,
+            "operator": self.operator.state(),
+            "inboxes": [inbox.state() for inbox in self.inboxes],
+            "reached": [sensor.position + inbox.skip for sensor, inbox in sides],
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        engine = {"device": self.plan.device, "threads": self.plan.threads}
+        self.operator = Operator.from_state(state["operator"], **engine)
+        for side, (sensor, inbox) in enumerate(zip(self.sensors, self.inboxes, strict=True)):
+            inbox.restore(state["inboxes"][side])
+            if sensor.sequence.expected is not None:  # a replay will bring these points again
+                inbox.skip = state["reached"][side] - sensor.position

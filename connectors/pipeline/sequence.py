@@ -1,0 +1,81 @@
+"""Following a sensor's sequence numbers: what is new, lost, repeated or started afresh."""
+
+import bisect
+from array import array
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_MARKS_PER_RUN = 16  # the next mark lies a sixteenth of the run so far ahead: some 300 in a year
+
+
+class Verdict(NamedTuple):
+    lost: int = 0  # samples missing before the message
+    repeated: int = 0  # samples at its start that were had before
+    restarted: bool = False
+
+
+class Sequence:
+    """The numbering of one sensor's samples.
+
+    Numbers that step back are a sender repeating itself, or one that has restarted, and only the
+    samples can tell which. So a few are kept as marks, most densely at the start of the run: a
+    message that contradicts one begins a new run.
+    """
+
+    def __init__(self) -> None:
+        self.expected: int | None = None
+        self.next_mark = 0  # up to here, an expected message need only advance `expected`
+        self._numbers = array("q")
+        self._samples = array("d")
+        self._skipped = range(0)  # the latest stretch that was taken for repeats
+
+    def judge(self, seq: int, values: "array[float]") -> Verdict:
+        """Take in a message that holds samples."""
+        end = seq + len(values)
+        if self.expected is None:
+            verdict = Verdict()
+        elif seq >= self.expected:
+            verdict = Verdict(lost=seq - self.expected)
+        else:
+            skipped = self._skipped if seq == self._skipped.stop else range(seq, seq)
+            if self._agrees(seq, values):
+                self._skipped = range(skipped.start, min(end, self.expected))
+                verdict = Verdict(repeated=self._skipped.stop - seq)
+                end = max(end, self.expected)
+            else:
+                verdict = Verdict(lost=len(skipped), restarted=True)
+                del self._numbers[:], self._samples[:]
+                self._skipped, self.next_mark = range(0), 0
+        self.expected = end
+        self._mark(seq, values)
+        return verdict
+
+    def _agrees(self, seq: int, values: "array[float]") -> bool:
+        first = bisect.bisect_left(self._numbers, seq)
+        stop = bisect.bisect_left(self._numbers, seq + len(values))
+        sent = [values[number - seq] for number in self._numbers[first:stop]]
+        return seq + len(values) > self._numbers[0] and np.array_equal(
+            sent, self._samples[first:stop], equal_nan=True
+        )
+
+    def _mark(self, seq: int, values: "array[float]") -> None:
+        number = max(self.next_mark, seq)
+        while number < seq + len(values):
+            self._numbers.append(number)
+            self._samples.append(values[number - seq])
+            number += 1 + (number - self._numbers[0]) // _MARKS_PER_RUN
+        self.next_mark = number
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "expected": self.expected,
+            "next_mark": self.next_mark,
+            "numbers": np.array(self._numbers),
+            "samples": np.array(self._samples),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.expected, self.next_mark = state["expected"], state["next_mark"]
+        self._numbers = array("q", state["numbers"].tolist())
+        self._samples = array("d", state["samples"].tolist())

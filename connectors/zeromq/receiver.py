@@ -1,0 +1,152 @@
+"""A socket that samples come from."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import zmq
+from zmq.backend import Socket as RawSocket
+from zmq.utils.monitor import recv_monitor_message
+
+from shapewatch.connectors.notes import Notes, log
+from shapewatch.connectors.zeromq.choices import MAX_MESSAGE, Receiving, Wire
+from shapewatch.connectors.zeromq.decoding import DECODERS, Message
+from shapewatch.connectors.zeromq.endpoint import Endpoint
+
+QUEUED_MESSAGES = 10_000  # for each peer, inside ZeroMQ
+
+_FATAL_FRAME = 4  # times the largest message: ZeroMQ hangs up rather than hold such a frame
+_MESSAGES_AT_ONCE = 2000
+_BYTES_AT_ONCE = 2 << 20
+_RETRY_SECONDS = 1.0  # by when ZeroMQ has begun to reconnect, if it is going to
+_REFUSED = (
+    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+    | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+    | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+)
+_WATCHED = (
+    _REFUSED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
+)
+_receive_frame: Any = RawSocket.recv  # without the attribute look-ups of pyzmq's wrapper
+
+
+class Receiver:
+    """Reads whole messages without blocking, and counts and skips the bad ones."""
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        socket: Receiving = Receiving.SUB,
+        wire: Wire = Wire.NATIVE,
+        topics: Sequence[str] = (),
+        max_message: int = MAX_MESSAGE,
+    ) -> None:
+        self.endpoint, self.kind, self.wire = endpoint, socket, wire
+        self.messages = self.bad_messages = 0
+        self.drained = True  # whether the last `receive` emptied the queue
+        self._topics = tuple(topics)
+        self._max_message = max_message
+        self._notes = Notes()
+        self._greeted = False
+        self._reconnect_at: float | None = None
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        with self.endpoint.socket(zmq.SocketType[self.kind.name]) as self._socket:
+            self._socket.rcvhwm = QUEUED_MESSAGES
+            self._socket.maxmsgsize = _FATAL_FRAME * max(self._max_message, MAX_MESSAGE)
+            if self.kind is Receiving.SUB:
+                starts_with_topic = self._topics and self.wire is not Wire.JSON
+                for topic in self._topics if starts_with_topic else [""]:
+                    self._socket.subscribe(topic)
+            with self._socket.get_monitor_socket(_WATCHED) as self._monitor:
+                try:
+                    self.endpoint.attach(self._socket)
+                    verb = "listening on" if self.endpoint.bind else "waiting for"
+                    log.info("%s %s (%s, %s)", verb, self.endpoint.address, self.kind, self.wire)
+                    yield
+                finally:
+                    self._socket.disable_monitor()
+
+    def receive(self) -> list[Message]:
+        """Return the next few milliseconds' worth of the messages that have arrived."""
+        decode, topics = DECODERS[self.wire], self._topics
+        messages = []
+        for frames in self._drain():
+            try:
+                message = decode(frames)
+            except (ValueError, TypeError, OverflowError, RecursionError) as error:
+                self.reject("malformed", f"it is not valid for wire {self.wire}: {error}")
+                continue
+            if not topics or self._wanted(frames, message[0]):
+                messages.append(message)
+        return messages
+
+    def reject(self, subject: str, why: str) -> None:
+        """Count a message as bad."""
+        self.bad_messages += 1
+        self._notes.warn(subject, f"skipped a message from {self.endpoint.address}: {why}")
+
+    def _wanted(self, frames: list[bytes], sensor: str) -> bool:
+        topic = frames[0].decode() if self.wire is Wire.JSON and len(frames) > 1 else sensor
+        return topic.startswith(self._topics)
+
+    def _drain(self) -> list[list[bytes]]:
+        socket, largest, no_wait = self._socket, self._max_message, int(zmq.NOBLOCK)
+        messages = []
+        room = _BYTES_AT_ONCE
+        self.drained = False
+        try:
+            for _ in range(_MESSAGES_AT_ONCE):
+                frame = _receive_frame(socket, no_wait, False)
+                frames = [frame.bytes]
+                size = len(frame)
+                while frame.more:
+                    frame = _receive_frame(socket, no_wait, False)
+                    size += len(frame)
+                    if size <= largest:
+                        frames.append(frame.bytes)
+                if size <= largest:
+                    messages.append(frames)
+                else:
+                    self.messages += 1
+                    self.reject("oversized", f"its {size:,} bytes pass the limit of {largest:,}")
+                room -= size
+                if room < 0:
+                    break
+        except zmq.Again:
+            self.drained = True
+        self.messages += len(messages)
+        return messages
+
+    def tend(self) -> None:
+        """Report on the connection, and renew it where ZeroMQ has given up."""
+        address = self.endpoint.address
+        while self._monitor.poll(0):
+            event = recv_monitor_message(self._monitor)["event"]
+            if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                if not self._greeted:
+                    log.info("connected at %s", address)
+                self._greeted = True
+            elif event & _REFUSED:
+                self._notes.warn("refused", f"a handshake failed at {address}; check the keys")
+            elif event == zmq.EVENT_CONNECT_RETRIED:
+                self._reconnect_at = None
+                if self._greeted:
+                    log.info("%s has gone; waiting for it to return", address)
+                self._greeted = False
+            elif not self.endpoint.bind:
+                self._reconnect_at = time.monotonic() + _RETRY_SECONDS
+        if self._reconnect_at and time.monotonic() > self._reconnect_at and self.drained:
+            self._reconnect()
+
+    def _reconnect(self) -> None:
+        if self._greeted:
+            self.reject("fatal", "it was far too large, or was not ZeroMQ; reconnecting")
+        else:
+            peer = "PUB" if self.kind is Receiving.SUB else "PUSH"
+            self._notes.warn("peer", f"{self.endpoint.address} hung up; is it a {peer} socket?")
+        self._reconnect_at, self._greeted = None, False
+        self._socket.disconnect(self.endpoint.address)
+        self.endpoint.attach(self._socket)

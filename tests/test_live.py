@@ -1,0 +1,123 @@
+"""The commands on live sources."""
+
+import csv
+import io
+import subprocess
+import time
+
+import numpy as np
+import pytest
+import zmq
+from feeds import Program, Sender, free_address, native
+
+from support import json_rows, machine, run_program
+
+
+@pytest.fixture
+def recording(tmp_path):
+    """A file with times, a gap in them, a missing point, a spike and a frozen end."""
+    values = machine(9000)
+    values[[4000, 6000]] = np.nan, 9
+    values[8000:] = 1
+    seconds = np.arange(9000) + 500 * (np.arange(9000) >= 3000)
+    times = np.datetime64("2024-05-01") + seconds.astype("m8[s]")
+    path = tmp_path / "pump.csv"
+    path.write_text(
+        "time,flow\n" + "".join(f"{t},{v}\n" for t, v in zip(times, values, strict=True))
+    )
+    return path
+
+
+@pytest.mark.parametrize(
+    ("receiving", "sending"),
+    [
+        ([], []),
+        (["--socket=pull", "--bind", "--wire=json"], ["--socket=push", "--connect", "--wire=json"]),
+    ],
+)
+def test_a_replayed_file_gives_the_events_of_the_file(recording, receiving, sending):
+    expected = json_rows(run_program("watch", recording, "--format=json").stdout)
+    assert {row["event"] for row in expected} == {"gap", "alert", "stuck"}
+    address = free_address()
+    with Program("replay", recording, "--to", address, "--batch=7", *sending) as replay:
+        replay.await_text("waiting")  # so the watcher is a late joiner
+        with Program("watch", address, "--format=json", *receiving) as watch:
+            assert replay.end(None) == 0
+            watch.await_text("stuck")
+            assert watch.end() == 0
+    assert json_rows(watch.out) == [{"sensor": "pump", **row} for row in expected]
+    assert "points: 9,000" in watch.err
+
+
+def test_each_sensor_gets_its_own_results_on_a_timer_and_at_the_end(tmp_path):
+    series = {"a1": machine(1500, 1), "a2\x1b[31m": machine(1500, 2), "b": machine(1500, 3)}
+    options = ["--lengths=20:22", "--format=csv"]
+    with (
+        Sender(zmq.XPUB) as sender,
+        Program("discords", sender.address, "--topic=a", "--every=0.1", *options) as program,
+    ):
+        assert sender.socket.recv() == b"\x01a"
+        sender.series("a1", series["a1"][:1000], batch=1000)
+        program.await_text(",1000,")
+        for name, values in series.items():
+            sender.series(name, values)
+        assert program.end() == 0
+    rows = list(csv.DictReader(io.StringIO(program.out)))
+    assert {row["sensor"] for row in rows} == {"a1", "a2\\x1b[31m"}
+    np.save(tmp_path / "a.npy", series["a1"])
+    expected = list(
+        csv.DictReader(io.StringIO(run_program("discords", tmp_path / "a.npy", *options).stdout))
+    )
+    last = [row for row in rows if row["sensor"] == "a1"][-3:]
+    assert [{key: row[key] for key in expected[0]} for row in last] == expected
+    assert "repeated: 1,000" in program.err
+
+
+def test_loss_and_silence_are_events_and_names_cannot_drive_the_terminal():
+    with (
+        Sender() as sender,
+        Program("watch", sender.address, "--socket=pull", "--silent-after=0.3") as program,
+    ):
+        for seq in (0, 5, 5):
+            sender.send(*native("\x1b[2J[bold]", [1, 2], seq))
+        program.await_text("silent")
+        assert program.end() == 0
+    loss, silent = program.out.splitlines()
+    assert loss.split() == ["\\x1b[2J[bold]", "loss", "at", "2", "count", "3", "seq", "2"]
+    assert silent.split()[1:4] == ["silent", "at", "7"]
+    assert "\x1b" not in program.err
+
+
+def test_replay_keeps_the_pace_of_the_files_times(tmp_path):
+    (tmp_path / "slow.csv").write_text(
+        "time,v\n" + "".join(f"2024-05-01 10:0{m},{m / 7}\n" for m in (0, 1, 2, 8))
+    )
+    with zmq.Context() as context, context.socket(zmq.PULL) as pull:
+        pull.rcvtimeo = 60_000
+        address = f"tcp://127.0.0.1:{pull.bind_to_random_port('tcp://127.0.0.1')}"
+        options = ["--socket=push", "--connect", "--speed=420", "--start=1", "--batch=1"]
+        with Program("replay", tmp_path / "slow.csv", "--to", address, *options) as replay:
+            heard = [(pull.recv_multipart(), time.monotonic()) for _ in range(3)]
+            assert replay.end(None) == 0
+    assert [json_rows(frames[1].decode())[0]["seq"] for frames, _ in heard] == [1, 2, 3]
+    assert heard[2][1] - heard[0][1] > 0.5  # seven minutes are a second
+
+
+@pytest.mark.parametrize("command", [["discords", "--lengths=30:32"], ["watch", "--format=csv"]])
+def test_a_piped_file_gives_what_the_file_gives(recording, command):
+    piped = run_program(*command, "-", input=recording.read_text())
+    assert (piped.returncode, piped.stdout) == (0, run_program(*command, recording).stdout)
+
+
+def test_an_open_pipe_gets_events_results_and_a_clean_end(recording):
+    options = ["--lengths=30", "--every=0.2", "--format=json"]
+    with Program("discords", "-", *options, stdin=subprocess.PIPE) as program:
+        lines = recording.read_text().splitlines(keepends=True)
+        program.process.stdin.writelines(lines[:3002])
+        program.process.stdin.flush()
+        program.await_text('"gap"')
+        program.await_text('"points": 3001')
+        program.process.stdin.writelines(lines[3002:3101])
+        program.process.stdin.flush()
+        assert program.end() == 0
+    assert json_rows(program.out)[-1]["points"] == 3100
