@@ -1,0 +1,1 @@
+"""The DTW scan. `plan`, `rounds`, `settle` and `exact` serve every backend."""

@@ -1,0 +1,131 @@
+"""Staging: runs of windows become float32 points, with a mean and a scale for each window."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shapewatch.kernels.arrays import Floats, Floats32
+from shapewatch.kernels.cpu.distance import FLAT_RANGE, is_flat
+from shapewatch.kernels.cpu.dtw.plan import FAR
+from shapewatch.kernels.cpu.jit import kernel
+from shapewatch.kernels.cpu.lanes import (
+    ALL_LANES,
+    LANES,
+    convert,
+    first_bit,
+    greatest,
+    load,
+    load_padded,
+    maximum,
+    minimum,
+    spread,
+    sqrt,
+    store,
+)
+
+RUN = 4096  # the most windows staged at once
+_BLOCK = 256  # windows whose sums are taken before their conditioning is looked at
+
+
+class Stage(NamedTuple):
+    """Window k, normalised, is (points[k : k + m] − mean[k])·inverse[k]. All items are finite."""
+
+    points: Floats32
+    mean: Floats32
+    inverse: Floats32
+    # Room for one run:
+    exact: Floats  # the points before rounding
+    sums: Floats
+    squares: Floats
+    peaks: Floats
+
+
+def make_stage(size: int, longest: int) -> Stage:
+    points, mean = np.zeros((2, size), np.float32)
+    sums, squares, peaks = np.zeros((3, _BLOCK))
+    exact = np.zeros(RUN + longest + 2 * LANES)
+    return Stage(points, mean, np.ones(size, np.float32), exact, sums, squares, peaks)
+
+
+@kernel(inner=True)
+def stage_points(source: Floats, center: float, scale: float, stage: Stage, at: int, k: int) -> int:
+    """Stage `source` from index `k` on. Return the index of its first missing point, or its size."""
+    for first in range(k, len(source), LANES):
+        values = (load_padded(source, first, center) - center) * scale
+        store(stage.exact, first, values)
+        rounded = convert(values, np.float32)
+        store(stage.points, at + first, minimum(maximum(rounded, -FAR), FAR))
+        present = rounded >= -np.inf
+        if present != ALL_LANES:
+            return first + first_bit(~present)
+    return len(source)
+
+
+@kernel("contract", inner=True)
+def stage_windows(source: Floats, length: int, conditioning: float, stage: Stage, at: int) -> int:
+    """Stage the leading windows of `source` for normalising, and return how many.
+
+    The first is neither missing nor flat. The run ends before a window that is missing, may be
+    flat, or has a point more than `conditioning` of its standard deviations from the first point.
+    """
+    anchor, sizes = source[0], spread(5e-324)
+    for k in range(0, length, LANES):
+        sizes = maximum(sizes, abs(load_padded(source[:length], k, anchor) - anchor))
+    scale = min(1 / greatest(sizes), 1e308)
+    stage_points(source[:length], anchor, scale, stage, at, length & 0)
+    values = stage.exact
+    sum_ = square = 0.0
+    for value in values[:length]:
+        sum_ += value
+        square += value * value
+    # Starting the peak from the size of flatness makes one test do for both.
+    peak = max(greatest(sizes) * scale, abs(anchor) * scale * FLAT_RANGE * conditioning)
+
+    windows = len(source) - length + 1
+    for first in range(0, windows, _BLOCK):
+        count = min(_BLOCK, windows - first)
+        stage_points(source[: first + count + length], anchor, scale, stage, at, first + length)
+        leaving, entering = values[first:], values[first + length :]
+        for k in range(count):
+            stage.sums[k], stage.squares[k], stage.peaks[k] = sum_, square, peak
+            change, size = entering[k] - leaving[k], abs(entering[k])
+            sum_ += change
+            square += change * (entering[k] + leaving[k])
+            peak = size if size > peak else peak
+        for k in range(0, count, LANES):
+            mean = load(stage.sums, k) * (1 / length)
+            variance = convert(load(stage.squares, k) * (1 / length) - mean * mean, np.float32)
+            inverse = 1 / sqrt(maximum(variance, 1e-36))
+            peaks = convert(load(stage.peaks, k), np.float32)
+            store(stage.mean, at + first + k, minimum(maximum(convert(mean, np.float32), -FAR), FAR))
+            store(stage.inverse, at + first + k, inverse)
+            sound = (peaks * inverse <= conditioning) & (peaks < FAR) | (first + k == 0)
+            if sound != ALL_LANES:
+                return min(first + k + first_bit(~sound), windows)
+    return windows
+
+
+@kernel(inner=True)
+def count_missing(source: Floats, length: int) -> int:
+    """Count the leading windows of `source` that hold a missing point."""
+    windows, count = len(source) - length + 1, 0
+    for k in range(len(source)):
+        if k == count + length or count >= windows:
+            break
+        if source[k] != source[k]:
+            count = k + 1
+    return min(count, windows)
+
+
+@kernel(inner=True)
+def count_flat(source: Floats, length: int) -> int:
+    """Count some or all of the leading flat windows of `source`, whose first is not missing."""
+    low = high = source[0]
+    for k in range(len(source)):  # as long as all the points together are flat
+        low, high = min(low, source[k]), max(high, source[k])
+        if source[k] != source[k] or high - low > FLAT_RANGE * min(abs(low), abs(high)):
+            if k >= length:
+                return k - length + 1
+            close = high - low <= 2 * FLAT_RANGE * max(abs(low), abs(high))
+            return int(close and is_flat(source[:length], 0.0))
+    return len(source) - length + 1

@@ -1,0 +1,183 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import shapewatch as sw
+from oracles import dtw
+from oracles.windows import is_flat, is_missing, windows
+from support import answers, every_hard_series, hard_series, machine, real_series
+
+
+def assert_exact(series, query, device, distances=None, band=0.1, normalize=True, **options):
+    if distances is None:
+        distances = dtw.profile(series, query, band, normalize)
+    spacing = options.get("spacing") or (len(query) + 1) // 2
+    starts = dtw.best(distances, spacing, options.get("top"), options.get("threshold"))
+    found = sw.match(series, query, band=band, normalize=normalize, device=device, **options)
+    np.testing.assert_array_equal(found.start, starts)
+    np.testing.assert_allclose(found.distance, distances[starts], 1e-8, 1e-8 * normalize)
+    rows = windows(series, len(query))
+    counts = len(rows), is_missing(rows).sum(), normalize * is_flat(rows).sum()
+    assert (found.windows, found.missing, found.flat) == counts
+
+
+@pytest.mark.parametrize("number", range(6))
+def test_known_answers(number, device):
+    known = answers("match")[number]
+    series = real_series(known["file"])
+    query = series[slice(*known["query"])]
+    found = sw.match(series[: known["first_points"]], query, band=known["band"], device=device)
+    assert found.start.tolist() == [known["start"]]
+    assert found.distance[0] == pytest.approx(known["distance"], abs=1e-6)
+
+
+@every_hard_series
+@pytest.mark.parametrize("normalize", [True, False])
+def test_hard_series(hard, normalize, device):
+    series = hard_series(hard)
+    for length, band in [(4, 0), (4, 1), (5, 0.3), (7, 1), (22, 0), (25, 1), (63, 0.1)]:
+        query = hard_series(hard, seed=1)[900:][:length]
+        if is_flat(query[None])[0]:
+            query = query + np.arange(length)
+        distances = dtw.profile(series, query, band, normalize)
+        threshold = np.nanquantile(distances, 0.1, method="lower")
+        for options in [{}, {"top": 5}, {"threshold": threshold, "spacing": 1}, {"top": 10**4}]:
+            assert_exact(series, query, device, distances, band, normalize, **options)
+
+
+def hazardous(rng, count):
+    """Return stretches of very different kinds, levels and sizes, end to end."""
+    parts = []
+    while sum(map(len, parts)) < count:
+        size = int(rng.integers(1, count // 2))
+        noise = rng.standard_normal(size)
+        kinds = [noise, noise.cumsum(), machine(size, size), np.round(noise), 0 * noise]
+        part = kinds[rng.integers(5)] + rng.choice([0, 0, 30, 90, 300, 1e4, 1e9])
+        part[rng.integers(size)] += rng.choice([0, 0, 100, 1e5, 1e30, np.nan])
+        parts.append(part * rng.choice([1, 1, 1, 1e-3, 1e3]))
+    return np.concatenate(parts)[:count] * 10.0 ** rng.choice([0, 0, -60, 60])
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_filters_keep_a_window_that_lies_on_the_threshold(seed, device):
+    """A filter whose slack is too small loses the very window that sets the threshold."""
+    rng = np.random.default_rng(seed)
+    series, length = hazardous(rng, 5000), int(rng.choice([4, 6, 9, 16, 19, 34, 45]))
+    rows = windows(series, length)
+    query = rng.choice(rows[~is_missing(rows) & ~is_flat(rows)])
+    query = query + rng.choice([0, 1e-6, 1e-3, 0.3]) * query.std() * rng.standard_normal(length)
+    band, normalize = rng.choice([0, 0.05, 0.1, 0.3, 1]), bool(seed % 3)
+    distances = dtw.profile(series, query, band, normalize)
+    for place in (0, 1, 7, 100):
+        threshold = np.sort(distances)[place]
+        found = sw.match(
+            series,
+            query,
+            band=band,
+            normalize=normalize,
+            threshold=threshold * (1 + 1e-8) + 1e-13 * normalize,
+            spacing=1,
+            device=device,
+        )
+        assert set(np.flatnonzero(distances <= threshold)) <= set(found.start)
+        np.testing.assert_allclose(found.distance, distances[found.start], 1e-8, 1e-8 * normalize)
+    assert_exact(series, query, device, distances, band, normalize)
+
+
+@pytest.mark.parametrize("spacing", [None, 1, 3, 700, 10**9])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_occurrences_agree_across_pieces(spacing, threads, device):
+    series = np.random.default_rng(0).standard_normal(20_000).cumsum()
+    query = machine(20)
+    distances = dtw.profile(series, query)
+    for options in [{"top": 12}, {"threshold": np.quantile(distances, 0.3)}, {"threshold": np.inf}]:
+        assert_exact(series, query, device, distances, spacing=spacing, threads=threads, **options)
+
+
+def test_good_windows_on_one_slope_are_one_occurrence(device):
+    series = np.concatenate([np.linspace(0, 9, 9000), 50 + machine(3000)])
+    assert_exact(series, [0, 0.1, 0, 0.1], device, normalize=False, top=3)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e99])
+@pytest.mark.parametrize("normalize", [True, False])
+def test_extreme_units(unit, normalize, device):
+    series, query = machine(900), machine(30, 1)
+    expected = sw.match(series, query, top=4, normalize=normalize)
+    found = sw.match(series * unit, query * unit, top=4, normalize=normalize, device=device)
+    np.testing.assert_array_equal(found.start, expected.start)
+    np.testing.assert_allclose(found.distance, expected.distance * (1 if normalize else unit), 1e-8)
+
+
+def test_named_queries_each_have_their_top(device):
+    series = machine(6000)
+    queries = {"short": machine(9, 1), "long": machine(70, 2), "too long": machine(6001)}
+    for top in (1, 3):
+        found = sw.match(series, queries, top=top, device=device)
+        assert found.query.tolist() == ["short"] * top + ["long"] * top
+        for name in ("short", "long"):
+            alone = sw.match(series, queries[name], top=top)
+            np.testing.assert_array_equal(found.start[found.query == name], alone.start)
+
+
+def test_an_event_comes_as_soon_as_it_is_final(device):
+    series, query = machine(400), machine(20, 1)
+    operator = sw.MatchOperator(query, threshold=3, batch=1, device=device)
+    delays = {at - event.start for at, x in enumerate(series) for event in operator.push(x)}
+    assert delays == {20 - 1 + 10 - 1}
+
+
+def test_events_ignore_top_and_history(device):
+    series, query = machine(3000), machine(20, 1)
+    operator = sw.MatchOperator(query, threshold=3, top=1, history=100, device=device)
+    events = operator.push(series) + operator.finish()
+    assert [event.start for event in events] == sorted(sw.match(series, query, threshold=3).start)
+
+
+def test_an_operator_keeps_its_best_rows_and_says_so():
+    series, options = machine(10_500), {"threshold": np.inf, "spacing": 1}
+    operator = sw.MatchOperator(machine(8, 1), **options)
+    operator.push(series)
+    everything = sw.match(series, machine(8, 1), **options)
+    assert (len(everything), everything.notes()) == (10_493, [])
+    np.testing.assert_array_equal(operator.result().start, everything.start[:10_000])
+    assert "best 10,000" in repr(operator.result())
+
+
+def test_rows_keep_their_times_after_the_points_are_gone():
+    series = pd.Series(machine(5000), pd.date_range("2024-01-01", periods=5000, freq="s"))
+    operator = sw.MatchOperator({"early": series[10:40], "late": series[3000:3030]}, batch=100)
+    operator.push(series.to_numpy()[:1000])
+    operator.push(series[1000:])
+    assert operator.result().start.tolist() == [10, 3000]
+    assert np.isnat(operator.result().time[0])
+    assert operator.result().time[1] == series.index[3000]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"query": [1, 2, 3]}, "3 points; it needs 4"),
+        ({"query": [2.5] * 9}, "flat"),
+        ({"query": [1, 2, np.nan, 4]}, "missing point .* index 2"),
+        ({"query": {"door": [1, 2, np.inf, 4]}}, "query 'door'"),
+        ({"query": {}}, "empty"),
+        ({"query": {1: [1, 2, 3, 4]}}, "names"),
+        ({"band": 1.5}, "band must be from 0 to 1"),
+        ({"band": -0.1}, "band must be from 0 to 1"),
+        ({"threshold": np.nan}, "threshold"),
+        ({"top": 0}, "top"),
+        ({"spacing": 0}, "spacing"),
+        ({"history": 3}, "history must be at least 4"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        sw.MatchOperator(**{"query": [1, 2, 3, 5], **options})
+
+
+def test_an_empty_result_says_why():
+    query = [1, 2, 3, 5]
+    assert "fewer than the query's 4" in sw.match([1, 2], query).reason
+    assert "flat" in sw.match(np.ones(50), query).reason
+    assert "within 1e-09" in sw.match(machine(50), query, threshold=1e-9).reason
