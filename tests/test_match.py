@@ -4,8 +4,16 @@ import pytest
 
 import shapewatch as sw
 from oracles import dtw
-from oracles.windows import is_flat, is_missing, windows
-from support import answers, every_hard_series, hard_series, machine, real_series
+from oracles.windows import is_flat, is_missing, normalized, windows
+from support import (
+    answers,
+    every_hard_series,
+    hard_series,
+    json_rows,
+    machine,
+    real_series,
+    run_program,
+)
 
 
 def assert_exact(series, query, device, distances=None, band=0.1, normalize=True, **options):
@@ -181,3 +189,38 @@ def test_an_empty_result_says_why():
     assert "fewer than the query's 4" in sw.match([1, 2], query).reason
     assert "flat" in sw.match(np.ones(50), query).reason
     assert "within 1e-09" in sw.match(machine(50), query, threshold=1e-9).reason
+
+
+@pytest.mark.parametrize(("band", "normalize"), [(0, True), (0.2, True), (1, True), (0.2, False)])
+def test_the_path_is_legal_and_costs_the_distance(band, normalize):
+    series, query = machine(500) + 3, machine(30, 1)
+    found = sw.match(series, {"q": query}, band=band, normalize=normalize, top=2)
+    rows, columns = (found.path(series, row=1) - [0, found.start[1]]).T
+    assert (rows[0], columns[0], rows[-1], columns[-1]) == (0, 0, 29, 29)
+    assert set(zip(np.diff(rows), np.diff(columns), strict=True)) <= {(0, 1), (1, 0), (1, 1)}
+    assert abs(rows - columns).max() <= band * 30
+    shapes = np.array([query, series[found.start[1] :][:30]])
+    shapes = normalized(shapes) if normalize else shapes
+    cost = np.linalg.norm(shapes[0, rows] - shapes[1, columns])
+    assert cost == pytest.approx(found.distance[1], rel=1e-9)
+
+
+def test_the_path_of_a_filled_window():
+    series = np.array([9, 0, 1, np.nan, 3, 1, 7, 7])
+    found = sw.match(series, [0, 1, 2, 3, 1], fill=1)
+    assert found.path(series).tolist() == [[k, k + 1] for k in range(5)]
+
+
+def test_command(tmp_path):
+    series, source, query = machine(2000), tmp_path / "log.csv", tmp_path / "door.txt"
+    pd.DataFrame({"other": -series, "signal": series}).to_csv(source, index=False)
+    np.savetxt(query, machine(30, 1))
+    options = ["--column", "signal", "--top", 2, "--format", "json"]
+    done = run_program("match", source, "--query", query, "--query-range", "50:90", *options)
+    expected = sw.match(series, {"door": machine(30, 1), "50:90": series[50:90]}, top=2)
+    rows = [(row["query"], row["start"]) for row in json_rows(done.stdout)]
+    assert rows == list(zip(expected.query, expected.start, strict=True))
+
+    refused = run_program("match", source, "--query-range", "1990:2010", *options)
+    assert refused.returncode == 2
+    assert "within 0:2000" in refused.stderr

@@ -24,7 +24,7 @@ class ScanSettings(NamedTuple):
 class Queries(NamedTuple):
     """Queries laid end to end. Each has at least 3 points, none missing, and is not flat.
 
-    They never change, so a backend may keep what it derives for as long as it is passed this object.
+    They never change, so a backend may keep what it derives while it is passed the same object.
     """
 
     values: Floats  # not normalised
@@ -52,7 +52,7 @@ class Hits(NamedTuple):
 
     query: Ints
     start: Ints
-    distance: Floats  # from `cpu.dtw.exact.warped_distance`, and so rounded for ranking
+    distance: Floats  # from `cpu.dtw.exact.warped_distance`
     windows: int  # requested, summed over the queries
     missing: int  # those of them that hold a missing point
     flat: int  # those of them that are flat, if normalised
@@ -69,6 +69,7 @@ class DtwScan(Protocol):
         An occurrence is nearer to the query than every window in `points`, requested or not, that
         starts less than `spacing` away; a tie goes to the earlier. Missing windows, and flat ones
         if normalised, take no part. Hits that tie with the last of the `top` are all returned.
+        Distances are compared, with each other and with cutoffs, as `rank_value` rounds them.
         """
         ...
 

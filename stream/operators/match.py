@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 
 from shapewatch.arguments import as_series, check_sizes, flag, real, whole
 from shapewatch.events import Event
+from shapewatch.filling import Filler
 from shapewatch.kernels.arrays import Floats, Ints, Span
 from shapewatch.kernels.protocol.dtw import Hits, Queries, Request, ScanSettings, no_hits
 from shapewatch.operators.base import SeriesOperator
 from shapewatch.operators.warping import (
     ROWS_KEPT,
     Rows,
+    band_radius,
     make_queries,
     provisional_span,
     ranked,
@@ -24,7 +26,7 @@ from shapewatch.operators.warping import (
 )
 from shapewatch.results import Result, why_no_windows
 
-__all__ = ["Match", "MatchOperator", "Matches", "match"]
+__all__ = ["Match", "MatchOperator", "Matches", "match", "warping_path"]
 
 SHORTEST_QUERY = 4
 LONGEST_QUERY = 1_000_000
@@ -51,6 +53,27 @@ class Matches(Result):
     distance: Floats
     query: NDArray[np.str_] | None = None
     cut: bool = False  # whether there were more occurrences than an operator keeps
+    options: Mapping[str, Any]  # of the search, with its `query`
+
+    def path(self, series: Any, row: int = 0) -> Ints:
+        """Return a row's warping path, as pairs of an index into the query and a position.
+
+        `series` is the one that was searched, from its first point.
+        """
+        row, query = whole("row", row, 0, len(self) - 1), self.options["query"]
+        query = query if self.query is None else query[self.query[row]]
+        start, reach = int(self.start[row]), self.options["fill"] + 1
+        before = min(start, reach)
+        points = as_series("series", series)[start - before : start + len(query) + reach]
+        window = Filler(self.options["fill"]).settle(points.astype(np.float64), final=True)
+        path = warping_path(
+            query,
+            window[before : before + len(query)],
+            band=self.options["band"],
+            normalize=self.options["normalize"],
+        )
+        path[:, 1] += start
+        return path
 
     def notes(self) -> list[str]:
         cut = f"only the best {ROWS_KEPT:,} occurrences of a query are kept; top raises that"
@@ -106,7 +129,7 @@ class MatchOperator(SeriesOperator[Matches]):
         # The best window of all is an occurrence at any spacing, and needs no rivals looked at.
         spacing = 1 if self._top == 1 and not self._emits else options["spacing"]
         self._queries: Queries = make_queries(np.concatenate(shapes), lengths, band, spacing)
-        self._threshold = ranked(np.full(len(lengths), math.inf if threshold is None else threshold, float))
+        self._threshold = np.full(len(lengths), math.inf if threshold is None else float(threshold))
         self._scanner = self._backend.dtw_scan(ScanSettings(options["normalize"]))
 
         self._judged = np.zeros(len(lengths), np.int64)  # each query's windows that are final
@@ -132,7 +155,8 @@ class MatchOperator(SeriesOperator[Matches]):
             cutoff = cutoff.copy()
             last = _places(self._rows["query"]) == top - 1
             cutoff[self._rows["query"][last]] = self._rows["distance"][last]
-        return self._scanner.scan(points, self._queries, Request(first, stop, cutoff, top))
+        hits = self._scanner.scan(points, self._queries, Request(first, stop, cutoff, top))
+        return hits._replace(distance=ranked(hits.distance))
 
     def _take_in(self, hits: Hits) -> None:
         if self.options["history"] is None:
@@ -187,6 +211,7 @@ class MatchOperator(SeriesOperator[Matches]):
             missing=missing,
             flat=flat,
             cut=cut,
+            options=self.options,
             reason="" if len(rows["start"]) else reason,
             **feed.counts(),
         )
@@ -254,6 +279,18 @@ def match(
     )._run(series)
 
 
+def warping_path(query: Any, window: Any, *, band: float = 0.1, normalize: bool = True) -> Ints:
+    """Return the cheapest warping path between two shapes, as pairs of an index into each."""
+    from shapewatch.kernels.cpu.dtw.path import cheapest_path
+
+    normalize = flag("normalize", normalize)
+    shapes = check_query("query", query), check_query("window", window, may_be_flat=not normalize)
+    if len(shapes[0]) != len(shapes[1]):
+        raise ValueError(f"window must have the query's {len(query):,} points, not {len(window):,}")
+    radius = band_radius(real("band", band, most=1), np.array(len(query)))
+    return cheapest_path(*shapes, int(radius), normalize)
+
+
 def _places(query: Ints) -> Ints:
     """Number the rows of each query from 0, given that they are in order of query."""
     return np.arange(len(query)) - np.searchsorted(query, query)
@@ -271,7 +308,7 @@ def _check_queries(query: Any) -> tuple[list[str], list[Floats]]:
     return list(query), [check_query(f"query {name!r}", each) for name, each in query.items()]
 
 
-def check_query(name: str, query: Any) -> Floats:
+def check_query(name: str, query: Any, may_be_flat: bool = False) -> Floats:
     """Return a copy of a query that has a shape."""
     given = as_series(name, query)
     if not SHORTEST_QUERY <= len(given) <= LONGEST_QUERY:
@@ -285,6 +322,6 @@ def check_query(name: str, query: Any) -> Floats:
             f"{name} has a missing point (NaN or infinity) at index {present.argmin()}; "
             "cut it from a stretch without gaps, or interpolate it"
         )
-    if np.ptp(shape) <= 4 * 2.0**-52 * abs(shape).max():
+    if not may_be_flat and np.ptp(shape) <= 4 * 2.0**-52 * abs(shape).max():
         raise ValueError(f"{name} is flat, so it has no shape to look for; choose one that varies")
     return shape

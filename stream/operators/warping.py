@@ -1,4 +1,4 @@
-"""What match and join share: their queries, their best rows, and the warping path of a match."""
+"""What match and join share: how they describe queries, and keep their rows."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,12 +16,16 @@ ROWS_KEPT = 10_000  # by an operator without `top`, whose stream may be endless
 Rows = dict[str, NDArray[Any]]  # columns by name; those named "...time" are absent without times
 
 
+def band_radius(band: float, lengths: Ints) -> Ints:
+    return np.floor(band * lengths + 1e-9).astype(np.int64)
+
+
 def make_queries(values: Floats, lengths: Ints, band: float, spacing: int | None) -> Queries:
     """Describe queries that lie end to end in `values`."""
     return Queries(
         values,
         np.concatenate(([0], lengths.cumsum())),
-        np.floor(band * lengths + 1e-9).astype(np.int64),
+        band_radius(band, lengths),
         (lengths + 1) // 2 if spacing is None else np.full(len(lengths), spacing),
     )
 

@@ -5,7 +5,6 @@ import math
 from shapewatch.kernels.arrays import Floats
 from shapewatch.kernels.cpu.distance import SAME_SHAPE, standardize
 from shapewatch.kernels.cpu.jit import kernel
-from shapewatch.kernels.cpu.ranking import rank_value
 
 _MAGNIFIER = 2.0**160  # keeps tiny units from underflow, and the largest values from overflow
 
@@ -14,7 +13,7 @@ _MAGNIFIER = 2.0**160  # keeps tiny units from underflow, and the largest values
 def warped_distance(
     query: Floats, window: Floats, radius: int, normalize: bool, at_most: float, room: Floats
 ) -> float:
-    """Return the DTW distance in a Sakoe-Chiba band, rounded for ranking.
+    """Return the DTW distance in a Sakoe-Chiba band.
 
     If `normalize`, the query is already normalised. The distance is known to be `at_most`, which
     spares the cells beyond it and changes no digit of the answer (Silva and Batista, "Speeding up
@@ -51,4 +50,4 @@ def warped_distance(
         while first < last and row[first + 1] > ceiling:
             first += 1
     distance = math.sqrt(row[length]) / unit
-    return 0.0 if normalize and distance < SAME_SHAPE else rank_value(distance)
+    return 0.0 if normalize and distance < SAME_SHAPE else distance

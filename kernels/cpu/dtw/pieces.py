@@ -17,10 +17,10 @@ _SPACINGS_A_PIECE = 8  # so that estimating the rivals on both sides adds at mos
 
 
 class Candidates(NamedTuple):
-    """The windows of some pieces that may be within the cutoff, by piece and then by index."""
+    """The windows of some pieces that may be within the cutoff, by piece and then by start."""
 
     piece: Ints  # row of the table
-    index: Ints  # into the scan's points
+    start: Ints  # an index into the scan's points
     estimate: Floats32  # of the squared distance, in the units and accuracy of `plan.py`
     missing: int  # windows from FIRST to STOP, summed over the pieces
     flat: int

@@ -55,9 +55,12 @@ def make_plan(queries: Queries, normalize: bool) -> Plan:
     if normalize:
         drift = (lengths + 8192) * 2.0**-52 * conditioning**2 * np.sqrt(lengths)
         error = 16 * ROUNDING * conditioning + drift
+    shape, lower, upper = np.empty((3, size), np.float32)
     plan = Plan(
         queries.values.copy(),
-        *np.empty((3, size), np.float32),
+        shape,
+        lower,
+        upper,
         np.empty(size, np.int64),
         np.zeros(len(lengths)),
         np.ones(len(lengths)),

@@ -1,4 +1,4 @@
-"""The scan around a backend's filter: batches of pieces, under cutoffs that tighten as hits come in.
+"""The scan around a backend's filter: batches of pieces, under cutoffs that hits tighten.
 
 Pieces are taken in a scrambled order, so that each batch is a fair sample of the whole: the cutoffs
 then tighten early wherever the good matches lie, and too loose a threshold shows at once.
@@ -67,7 +67,7 @@ class SiftingScan(ABC):
         def work(batch: Ints) -> None:
             found = self.sift(job, batch, tally.cutoffs)
             rows = no_hits()[:3]
-            if len(found.index):
+            if len(found.start):
                 rows = settle(job, batch, found, tally.cutoffs.distance)
             judged = int((batch[:, STOP] - batch[:, FIRST]).sum())
             tally.add(Hits(*rows, judged, found.missing, found.flat))
@@ -125,7 +125,7 @@ class _Tally:
             return
         for query in set(hits.query.tolist()):
             last = self._rank(query, hits.distance[hits.query == query], top)
-            cutoffs[query] = min(cutoffs[query], last)
+            cutoffs[query] = min(cutoffs[query], last * _TIE)
 
     def _rank(self, group: int, scores: Floats, top: int) -> float:
         """Add to a group's scores, and return the last of its top."""

@@ -42,6 +42,8 @@ class CpuDtwScan(SiftingScan):
         missing, flat = int(state[MISSING]), int(state[FLAT])
         self._idle.append((room, work))
 
-        piece, index = np.concatenate(places).T
-        order = np.argsort(piece * len(job.points) + index, kind="stable")
-        return Candidates(piece[order], index[order], np.concatenate(estimates)[order], missing, flat)
+        piece, start = np.concatenate(places).T
+        order = np.argsort(piece * len(job.points) + start, kind="stable")
+        return Candidates(
+            piece[order], start[order], np.concatenate(estimates)[order], missing, flat
+        )

@@ -89,7 +89,9 @@ def sift(job: Job, pieces: Ints, cutoffs: Cutoffs, work: Workspace) -> None:
         number = pieces[state[PIECE], QUERY]
         part = slice(job.queries.offsets[number], job.queries.offsets[number + 1])
         radius = job.queries.radius[number]
-        query = Query(plan.shape[part], plan.lower[part], plan.upper[part], plan.order[part], radius)
+        query = Query(
+            plan.shape[part], plan.lower[part], plan.upper[part], plan.order[part], radius
+        )
         length = len(query.shape)
         longest_run = min(max(_CELLS_A_CALL // (length * (2 * radius + 1)), 1) * LANES, RUN)
 
@@ -133,7 +135,7 @@ def _screen_run(
 ) -> bool:
     """Screen the `count` windows staged from slot `at`. Return whether any passed."""
     state, passed = work.state, False
-    limit = np.float32(filter_limit(job.plan, number, cutoffs.distance[number]))
+    limit = filter_limit(job.plan, number, cutoffs.distance[number])
     for k in range(0, count, LANES):
         staged = ALL_LANES >> max(k + LANES - count, 0)
         live, tails = screen(query, work.stage, at + k, staged, limit)
@@ -150,25 +152,25 @@ def _screen_run(
             state[_GROUPS] += 1
             if state[_GROUPS] == LANES:
                 _bound_groups(job, number, query, cutoffs, work)
-        limit = np.float32(filter_limit(job.plan, number, cutoffs.distance[number]))
+        limit = filter_limit(job.plan, number, cutoffs.distance[number])
     return passed
 
 
 @kernel(inner=True)
 def _bound_groups(job: Job, number: int, query: Query, cutoffs: Cutoffs, work: Workspace) -> None:
     """Empty the queue of groups into the queue of windows."""
-    live = _take(work.groups, work.state, np.int64(_GROUPS))
+    live = _take(work.groups, work.state, _GROUPS)
     if not live:
         return
-    limit = np.float32(filter_limit(job.plan, number, cutoffs.distance[number]))
-    extra = np.int64(LANES - 1)
+    limit = filter_limit(job.plan, number, cutoffs.distance[number])
+    extra = len(work.groups) - 1
     load_groups(query, work.stage, work.tails, work.groups, work.board)
     live &= bound_the_rest(query, work.board, extra, spread(np.float32(0))) <= limit
     if live:
         work.state[_CELLS] += len(query.shape) * (2 * query.radius + LANES)
         live &= sweep(query, work.board, extra, limit) <= limit
     while live:
-        _queue_windows(job, number, query, cutoffs, work, np.int64(work.groups[first_bit(live)]))
+        _queue_windows(job, number, query, cutoffs, work, int(work.groups[first_bit(live)]))
         live &= live - 1
 
 
@@ -191,11 +193,11 @@ def _estimate_windows(
 ) -> None:
     """Empty the queue of windows into what was found."""
     state = work.state
-    live = _take(work.windows, state, np.int64(_WINDOWS))
+    live = _take(work.windows, state, _WINDOWS)
     if not live:
         return
-    limit = np.float32(filter_limit(job.plan, number, cutoffs.distance[number]))
-    extra, tails = np.int64(0), gather(work.tails, load(work.windows, 0))
+    limit = filter_limit(job.plan, number, cutoffs.distance[number])
+    extra, tails = live & 0, gather(work.tails, load(work.windows, 0))
     load_windows(query, work.stage, work.windows, work.board)
     if not bound_the_rest(query, work.board, extra, tails) <= limit:
         return
@@ -220,4 +222,4 @@ def _take(queue: Ints32, state: Ints, size: int) -> int:
     count, state[size] = state[size], 0
     for k in range(count, LANES):
         queue[k] = queue[0]
-    return (1 << count) - 1
+    return int((1 << count) - 1)

@@ -49,7 +49,7 @@ def make_stage(size: int, longest: int) -> Stage:
 
 @kernel(inner=True)
 def stage_points(source: Floats, center: float, scale: float, stage: Stage, at: int, k: int) -> int:
-    """Stage `source` from index `k` on. Return the index of its first missing point, or its size."""
+    """Stage `source` from index `k` on. Return where its first missing point is, or its size."""
     for first in range(k, len(source), LANES):
         values = (load_padded(source, first, center) - center) * scale
         store(stage.exact, first, values)
@@ -57,7 +57,7 @@ def stage_points(source: Floats, center: float, scale: float, stage: Stage, at: 
         store(stage.points, at + first, minimum(maximum(rounded, -FAR), FAR))
         present = rounded >= -np.inf
         if present != ALL_LANES:
-            return first + first_bit(~present)
+            return int(first + first_bit(~present))
     return len(source)
 
 
@@ -97,11 +97,13 @@ def stage_windows(source: Floats, length: int, conditioning: float, stage: Stage
             variance = convert(load(stage.squares, k) * (1 / length) - mean * mean, np.float32)
             inverse = 1 / sqrt(maximum(variance, 1e-36))
             peaks = convert(load(stage.peaks, k), np.float32)
-            store(stage.mean, at + first + k, minimum(maximum(convert(mean, np.float32), -FAR), FAR))
+            store(
+                stage.mean, at + first + k, minimum(maximum(convert(mean, np.float32), -FAR), FAR)
+            )
             store(stage.inverse, at + first + k, inverse)
             sound = (peaks * inverse <= conditioning) & (peaks < FAR) | (first + k == 0)
             if sound != ALL_LANES:
-                return min(first + k + first_bit(~sound), windows)
+                return min(int(first + k + first_bit(~sound)), windows)
     return windows
 
 

@@ -1,8 +1,8 @@
 """DTW in float32, on 16 windows or 16 groups of windows at once.
 
-Rows are the query's points and columns the data's. A *group* is 16 adjacent windows. Its columns are
-intervals that hold each point under the normalisation of any of them, so that one DTW with a wider
-band and a free start bounds them all.
+Rows are the query's points and columns the data's. A *group* is 16 adjacent windows. Its columns
+are intervals that hold each point under the normalisation of any of them, so that one DTW with a
+wider band and a free start bounds them all.
 """
 
 from typing import NamedTuple
