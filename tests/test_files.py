@@ -76,6 +76,7 @@ SAME_THREE = {
     "trailing separators": "x,\n1.5,\n-2.25,\n3,\n,\n,\n",
     "titles": "Pump 7, March 2024\n\nRate,100\nid,x\n-,m/s\n1,1.5\n2,-2.25\n3,3\n",
     "details like data": "100,2\nid,x\n1,1.5\n2,-2.25\n3,3\n",
+    "a table of notes above": "time;note\n09:00;start\n\ntime;x\n10:00;1.5\n10:01;-2.25\n10:02;3\n",
     "comments": "# made 2024\n1.5\n# paused, 3 s\n-2.25\n3\n",
     "empty row": "id,x\n1,1.5\n\n  \n2,-2.25\n3,3\n",
     "one row": "1.5,-2.25,3\n",
@@ -202,6 +203,7 @@ def test_a_late_date_settles_the_order(save, spelling):
         ("id;x\n1;1.234\n2;950\n", {"decimal": ","}, [1234, 950]),
         ("4,5\n9,7\n2,1\n", {"decimal": ","}, [4.5, 9.7, 2.1]),
         ("4,5\n9,7\n2,1\n", {"column": 2}, [5, 7, 1]),
+        ("time,T\n10:00,1.5\n10:01,1.7\n10:02,1.9\n", {}, [1.5, 1.7, 1.9]),
         ("1\n2\n3\n", {}, [1, 2, 3]),
         ("time,x\n10:00,1\n10:01,2\n10:02,3\n", {}, [1, 2, 3]),
         ("Flow Rate,b\n4,1\n2,9\n", {"column": "flow_rate"}, [4, 2]),
@@ -263,6 +265,11 @@ def test_what_cannot_be_read_is_counted(save, text, expected, note):
 def test_refusals_name_the_cause(save, text, options, message):
     with pytest.raises(ValueError, match=message):
         read(save(text), **options)
+
+
+def test_names_are_told_from_details_units_and_rules(save):
+    text = "TOA5,Site,CR1000,31\nTIMESTAMP,RECORD,Level\nTS,RN,m\n,,Avg\n----,----,----\n"
+    assert read_series(save(text + "2024-01-31 10:00,7,1.5\n")).name == "Level"
 
 
 def test_it_says_what_it_took(save):

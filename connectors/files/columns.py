@@ -16,7 +16,9 @@ from shapewatch.connectors.files.request import Request, UnclearError, quoted
 from shapewatch.kernels.arrays import Floats
 
 # Both are matched against `simplified` names.
-TIME_NAME = re.compile(r"time|date|datum|zeit|epoch|elapsed|unix|millis|^(t|ts|s|ms|sec|seconds)\b")
+_TIME_NAME = re.compile(
+    r"time|date|datum|zeit|epoch|elapsed|unix|millis|^(t|ts|s|ms|sec|seconds)\b"
+)
 _COUNTER_NAME = re.compile(
     r"(|i|n|id|idx|index|no|nr|num|number|(row|line|record|sample|scan|seq|sequence|step|frame)"
     r"( ?(id|no|nr|num|number|index))?|unnamed 0)"
@@ -90,7 +92,7 @@ class Column:
             return self.kind in (Kind.DATE, Kind.CLOCK)
         steps = np.diff(self.numbers)
         # t is time, but T is temperature.
-        if TIME_NAME.search(simplified(self.name)) and not re.match(r"T\b", self.name):
+        if _TIME_NAME.search(simplified(self.name)) and not re.match(r"T\b", self.name):
             moves = not len(steps) or steps.any() or self.is_epoch()
             return bool(
                 moves and (_mostly(steps >= 0) or (_mostly(steps <= 0) and self.is_epoch()))

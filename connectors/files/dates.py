@@ -28,6 +28,7 @@ _PACKED = re.compile(
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _EARLIEST, _LATEST = np.datetime64("1678-01-01", "s"), np.datetime64("2262-01-01", "s")
+_HALVES = ("AM", "PM")
 _EPOCH_DAY = "1970-01-01"
 _DAY = np.timedelta64(86_400 * 10**9, "ns")
 _SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
@@ -91,6 +92,15 @@ def _parse_iso(cells: list[str]) -> Times:
     return times.where((times > _EARLIEST) & (times < _LATEST)).to_numpy("M8[ns]", copy=True)
 
 
+def _parse_halves(cells: list[str]) -> Times:
+    """Read times that are in ISO 8601 but for an AM or PM; NaT for the others."""
+    times = _parse_iso([cell[:-2] if cell.endswith(_HALVES) else "" for cell in cells])
+    is_after_noon = np.array([cell.endswith("PM") for cell in cells], int)
+    reads_twelve = times - times.astype("M8[D]") >= _DAY / 2
+    times += (is_after_noon - reads_twelve) * (_DAY / 2)
+    return times
+
+
 def _hours_past_a_day(cell: str, day: str) -> tuple[str, int]:
     """Return a cell in ISO 8601 and the days to add, as clocks may run to 24:00 and beyond."""
     hour, _, rest = cell.partition(":")
@@ -113,11 +123,12 @@ def _parse(cells: list[str], order: str, day: str | None = None) -> Times:
                 found = _iso_date(date, order) if clock and cell.startswith(date) else None
                 written, iso = (date, f"{found} ") if found else ("\0", "")
             quick.append(iso and iso + cell[len(written) :])
-    times = _parse_iso(quick)
+    times = _parse_halves(quick) if quick[0].endswith(_HALVES) else _parse_iso(quick)
     respelled = {}
     for index in np.flatnonzero(np.isnat(times)).tolist():
         date, clock = _split(cells[index].strip())
-        if found := day if clock and not date else None if day else _iso_date(date, order):
+        found = _iso_date(date, order) if not day else day if clock and not date else None
+        if found:
             respelled[index] = _hours_past_a_day(clock, found)
     if respelled:
         texts, days = zip(*respelled.values(), strict=True)
@@ -145,9 +156,8 @@ class Dates:
         """Return the times, by the first of the orders that remain."""
         times = _parse(cells, self.orders[0])
         for index in np.flatnonzero(np.isnat(times)).tolist():
-            if is_date(cells[index].strip()) and not _iso_date(
-                _split(cells[index].strip())[0], self.orders[0]
-            ):
+            date = _split(cells[index].strip())[0]
+            if is_date(date) and not _iso_date(date, self.orders[0]):
                 raise ValueError(
                     f"line {lines[index]:,}: {quoted(cells[index])} is no date when read "
                     f"{DATE_ORDERS[self.orders[0]]}; pass --date-order, or --time-column none"

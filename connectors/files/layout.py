@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import zip_longest
 
-from shapewatch.connectors.files.columns import TIME_NAME, Column, Kind, simplified
+from shapewatch.connectors.files.columns import Column, Kind, simplified
 from shapewatch.connectors.files.numbers import MISSING, is_number
 from shapewatch.connectors.files.request import Request, UnclearError, quoted
 from shapewatch.connectors.files.rows import SPACES, WHOLE_LINE, split_line, split_sample
@@ -15,6 +15,7 @@ from shapewatch.connectors.files.rows import SPACES, WHOLE_LINE, split_line, spl
 _SEPARATORS = ["\t", ";", "|", ",", SPACES, WHOLE_LINE]  # on a tie, the first wins
 _LINES_TRIED = 30  # with each separator
 _CHARACTERS_TRIED = 2000  # of each line
+_MOST_COLUMNS = 20_000
 _HEADER_REACH = 12  # lines of details, some like data, that may stand above a header
 _VALUES = (Kind.NUMBER, Kind.DATE, Kind.CLOCK)
 _ERROR = re.compile(r"#(?:[A-Z/0]+[!?]|N/[AV]|-?\d+)")  # a spreadsheet's, or a logger's code
@@ -37,19 +38,19 @@ def find_separator(lines: Sequence[str], request: Request) -> str:
     """Return the separator that finds numbers in most lines, and leaves least text over."""
     with_digits = [line for line in lines if re.search(r"\d", line) and line[0] != "#"]
     tried = [line[:_CHARACTERS_TRIED] for line in with_digits[-_LINES_TRIED:]]
-    hits, text = Counter[str](), Counter[str]()
+    hits, splits, text = Counter[str](), Counter[str](), Counter[str]()
     for separator in _SEPARATORS:
         if separator == WHOLE_LINE or any(separator in line.strip(" ") for line in tried):
-            for line in tried:
-                cells = split_line(line, separator)
-                hits[separator] += any(Kind.of(cell) in _VALUES for cell in cells)
+            hits[separator] = 0
+            for cells in (split_line(line, separator) for line in tried):
+                if any(Kind.of(cell) in _VALUES for cell in cells):
+                    hits[separator] += 1
+                    splits[separator] += len(cells) > 1
                 text[separator] += sum(len(cell) for cell in cells if Kind.of(cell) is Kind.TEXT)
     text[SPACES] *= 4  # they also part the words of a label
-    ranked = sorted(hits, key=lambda each: (2 * hits[each] < max(hits.values()), text[each]))
-    if ranked and ranked[0] == "," and not _commas_part_columns(lines, request):
-        del ranked[0]
-    splits = sum(len(split_line(line, ranked[0])) > 1 for line in tried)
-    return ranked[0] if 2 * splits >= len(tried) > 0 else WHOLE_LINE
+    ranked = sorted(hits, key=lambda each: (4 * hits[each] < max(hits.values()), text[each]))
+    best = ranked[ranked[0] == "," and not _commas_part_columns(lines, request)]
+    return best if 2 * splits[best] >= hits[best] > 0 else WHOLE_LINE
 
 
 def _commas_part_columns(lines: Sequence[str], request: Request) -> bool:
@@ -95,6 +96,8 @@ def find_layout(lines: Sequence[str], separator: str, request: Request) -> Layou
     # The later rows are surely data, and show what a row of data looks like.
     body = [rows[at] for at in with_values[len(with_values) // 2 :]]
     width = Counter(len(row) for row in reversed(body)).most_common(1)[0][0]
+    if width > _MOST_COLUMNS:
+        raise ValueError(f"a table may have {_MOST_COLUMNS:,} columns, not {width:,}")
     kinds = {column.index: column.kind for column in _columns(body, [], width)}
     kinds = {index: kind for index, kind in kinds.items() if kind in _VALUES}
     roles = [_role(row, kinds) for row in rows]
@@ -144,6 +147,7 @@ def _columns(rows: Sequence[list[str]], names: Sequence[str], width: int) -> lis
 class _Role(Enum):
     DATA = auto()
     NAMES = auto()  # text over most columns of values
+    NOTE = auto()  # a time, and text in place of numbers
     OTHER = auto()
 
 
@@ -153,7 +157,7 @@ def _role(row: list[str], kinds: dict[int, Kind]) -> _Role:
     texts = sum(kind is Kind.TEXT for kind in found.values())
     has_values = any(kind in _VALUES for kind in found.values())
     if timed and found[timed[0]] is kinds[timed[0]] and (len(row) > 1 or len(kinds) == 1):
-        return _Role.DATA
+        return _Role.DATA if Kind.NUMBER in found.values() or not texts else _Role.NOTE
     if not timed and has_values and not texts and len(row) > max(kinds) / 2:
         return _Role.DATA
     return _Role.NAMES if not has_values and 2 * texts > len(kinds) else _Role.OTHER
@@ -168,7 +172,7 @@ def _is_spoilt_data(
     if is_comment(row) or not row or (any(row) and all(cell in ("", "-") for cell in cells)):
         return False
     if any(kind is not Kind.NUMBER for kind in kinds.values()):
-        return False  # a point has a time
+        return roles[at] is _Role.NOTE  # a point has a time
     unmeasured = (cell.casefold() in MISSING or _ERROR.fullmatch(cell) for cell in cells)
     if all(unmeasured) and (any(row) or len(row) == 1):
         return True
@@ -182,14 +186,15 @@ def _header_line(
 
     def merit(at: int) -> tuple[bool | int, ...]:
         row = rows[at]
-        names = [cell for cell in row if cell]
+        names = [cell for cell in row if re.search(r"[^-=_\s]", cell)]  # not a ruled line
         wanted = simplified(request.column or "")
         return (
             bool(wanted) and not wanted.isdigit() and wanted in map(simplified, names),
             2 * sum(bool(_UNIT.fullmatch(name)) for name in names) <= len(names),
-            sum(index < len(row) and Kind.of(row[index]) is Kind.TEXT for index in kinds),
+            sum(Kind.of(row[index]) is Kind.TEXT for index in kinds if index < len(row))
+            * bool(names),
             not any(row[width:]),
-            any(TIME_NAME.search(simplified(name)) for name in names) and width > 1,
+            any(re.search("(?i)time|date", name) for name in names) and width > 1,
             at,
         )
 

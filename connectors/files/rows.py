@@ -71,8 +71,14 @@ def split_blocks(blocks: Iterable[str], separator: str, line: int) -> Iterator[R
 
 
 def _split_evenly(text: str, separator: str, count: int) -> list[str] | None:
-    """Return the cells as `Rows.flat`, unless there are quotes or rows of several widths."""
-    if '"' in text or not count:
+    """Return the cells as `Rows.flat`, unless quotes matter or rows have several widths."""
+    if '"' in text:
+        parts = text.split('"')
+        inside = "".join(parts[1::2])
+        if separator == SPACES or separator in inside or "\n" in inside:
+            return None
+        text = "".join(parts)
+    if not count:
         return None
     marked = text.replace("\n", f"{separator}{_END}{separator}")
     cells = marked.split() if separator == SPACES else marked.split(separator)[:-1]
