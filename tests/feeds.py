@@ -10,6 +10,7 @@ import time
 import numpy as np
 import zmq
 
+from shapewatch.connectors import Pipeline
 from support import PROGRAM
 
 PATIENCE = 120  # seconds; the first run compiles
@@ -93,3 +94,26 @@ class Program:
         for reader in self._readers:
             reader.join()
         return status
+
+
+class Running(Pipeline):
+    """A pipeline on a sender's socket, which keeps what it reports."""
+
+    def __init__(self, sender, *operators, source=(), **tables):
+        self.events, self.results = [], []
+        config = {
+            "source": [{"address": sender.address, "socket": "pull", **dict(source)}],
+            "operator": list(operators or [{"kind": "alerts"}]),
+            **tables,
+        }
+        super().__init__(config, on_event=self.events.append, on_result=self.results.append)
+
+    def metric(self, name):
+        samples = (sample for family in self.collector.collect() for sample in family.samples)
+        return sum(sample.value for sample in samples if sample.name == f"shapewatch_{name}")
+
+    def await_points(self, count):
+        wait_until(lambda: self.metric("points_total") >= count)
+
+    def of(self, operator):
+        return [report.event for report in self.events if report.operator == operator]

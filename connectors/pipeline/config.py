@@ -220,4 +220,7 @@ def _query(query: Any, folder: Path) -> Any:
     """Read the queries that are given as files."""
     if isinstance(query, Mapping):
         return {name: _query(each, folder) for name, each in query.items()}
-    return joined(read_chunks(folder / query)).values if isinstance(query, str | Path) else query
+    if not isinstance(query, str | Path):
+        return query
+    with _at("query"):
+        return joined(read_chunks(folder / query)).values

@@ -60,7 +60,7 @@ def _json(frames: list[bytes]) -> Message:
     try:
         reading = _decode_reading(frames[-1])
     except msgspec.DecodeError:  # NaN is not JSON, but Python's senders write it
-        reading = msgspec.convert(json.loads(frames[-1]), _Reading)
+        reading = _decode_reading(msgspec.json.encode(json.loads(frames[-1])))
     if (reading.value is msgspec.UNSET) == (reading.values is None):
         raise ValueError('a JSON message holds either "value" or "values"')
     numbers: Any = (reading.value,) if reading.values is None else reading.values

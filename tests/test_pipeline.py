@@ -1,0 +1,322 @@
+"""The pipeline, embedded, over sockets on loopback."""
+
+import contextlib
+import json
+import logging
+import threading
+import time
+import urllib.request
+
+import numpy as np
+import pytest
+import zmq
+from feeds import Running, Sender, free_address, free_port, native, wait_until
+from zmq.auth import create_certificates, load_certificate
+
+import shapewatch as sw
+from shapewatch.connectors import Pipeline
+from shapewatch.connectors.zeromq import receiver
+from support import json_rows, machine
+
+ALERTS = {"kind": "alerts"}
+
+
+@pytest.fixture
+def sender():
+    with Sender() as sender:
+        yield sender
+
+
+def spiky(count, seed=0):
+    values = machine(count, seed)
+    values[count * 3 // 4] = 9
+    return values
+
+
+def all_events(operator, values):
+    return operator.push(values) + operator.finish()
+
+
+def test_every_operator_gives_what_it_gives_alone(sender, tmp_path):
+    a, b = spiky(3000, 1), machine(3000, 2)
+    np.savetxt(tmp_path / "query.txt", a[100:140])
+    operators = [
+        {"kind": "alerts", "sensors": "a"},
+        {"kind": "discords", "sensors": ["a*"], "lengths": "20:24"},
+        {"kind": "snippets", "sensors": "b", "length": 50, "top": 2},
+        {"kind": "match", "sensors": "a", "query": tmp_path / "query.txt", "threshold": 2},
+        {"kind": "join", "sensors": ["a", "b"], "threshold": 0.1, "warmup": 500},
+    ]
+    with Running(sender, *operators) as pipeline:
+        for name, values in {"a": a, "b": b, "unwanted": b[:100]}.items():
+            sender.series(name, values)
+        wait_until(lambda: pipeline.metric("ignored_messages_total"))
+
+    assert pipeline.of("alerts") == all_events(sw.AlertOperator(), a) != []
+    assert pipeline.of("match") == all_events(sw.MatchOperator(a[100:140], threshold=2), a) != []
+    join = sw.JoinOperator(threshold=0.1, warmup=500)
+    pairs = join.push_a(a) + join.push_b(b) + join.finish()
+    assert sorted(pipeline.of("join"), key=repr) == sorted(pairs, key=repr) != []
+    results = {refresh.operator: refresh.result for refresh in pipeline.results}
+    assert results.keys() == {"discords", "snippets"}
+    assert results["discords"].to_frame().equals(sw.discords(a, range(20, 25)).to_frame())
+    assert results["snippets"].start.tolist() == sw.snippets(b, 50, top=2).start.tolist()
+    assert len({report.id for report in pipeline.events}) == len(pipeline.events)
+
+
+def test_lost_samples_become_missing_points(sender, caplog):
+    values = spiky(4000)
+    with Running(sender) as pipeline:
+        sender.series("a", values[:1000], first=70)
+        sender.series("a", values[900:1050], first=970, batch=150)
+        sender.series("a", values[1300:2000], first=1370)
+        sender.series("a", values[2000:], first=0)
+        pipeline.await_points(3750)
+    values[1050:1300] = np.nan
+    assert pipeline.of("alerts") == all_events(sw.AlertOperator(), values) != []
+    assert [event.to_dict() for event in pipeline.of(None)] == [
+        {"event": "loss", "at": 1050, "count": 250, "seq": 1120}
+    ]
+    counters = ("lost_points_total", "repeated_points_total", "restarts_total")
+    assert [pipeline.metric(name) for name in counters] == [250, 100, 1]
+    assert "repeats" in caplog.text
+    assert "restarted" in caplog.text
+
+
+BAD_MESSAGES = {
+    "native": [
+        [b"a"],
+        [b"a", b"{", b""],
+        [b"a", b"[" * 900, b""],
+        [b"a", b'{"dtype": "object"}', bytes(8)],
+        [b"a", b'{"dtype": "float64"}', bytes(7)],
+        [b"\xff", b'{"dtype": "float64"}', bytes(8)],
+        native("a", [1], -1),
+        native("a", [1], 2**70),
+        native("a", [1], times=[1, 2]),
+        native("a", [1], time="yesterday"),
+        native("a", [1], time="0001-01-01T00:00+05:00"),
+        native("a", [1, 2], times=["2024-01-01", 5]),
+        native("a", [1], time=10**30),
+        native("a", [1], time=0.5, clock="unix_ns"),
+        native("a" * 300, [1]),
+        native("a", np.zeros(200)),
+        [b"a"] + [bytes(100)] * 20,
+    ],
+    "json": [[b""], [b"[1]"], [b"{}"], [b'{"value": "1"}'], [b'{"sensor": "\\ud800", "value": 1}']],
+    "text": [[b""], [b"a"], [b"a 1,5"], [b"\xff 1"]],
+    "f32": [[bytes(3)], [b"a", b"b", bytes(4)]],
+}
+GOOD_MESSAGES = {
+    "native": native("a", [1]),
+    "json": [b'{"value": 1}'],
+    "text": [b"a 1"],
+    "f32": [bytes(4)],
+}
+
+
+@pytest.mark.parametrize("wire", BAD_MESSAGES)
+def test_bad_messages_are_counted_and_the_feed_goes_on(sender, wire, caplog):
+    with Running(sender, source={"wire": wire, "max_message": 1000}) as pipeline:
+        for frames in [*BAD_MESSAGES[wire], GOOD_MESSAGES[wire]]:
+            sender.send(*frames)
+        wait_until(lambda: pipeline.metric("messages_total") > len(BAD_MESSAGES[wire]))
+    assert pipeline.metric("bad_messages_total") == len(BAD_MESSAGES[wire])
+    assert pipeline.metric("points_total") == 1
+    assert 1 <= len(caplog.records) <= 4
+
+
+def test_a_frame_that_zeromq_hangs_up_on_does_not_end_the_feed(sender, monkeypatch):
+    monkeypatch.setattr(receiver, "MAX_MESSAGE", 1000)
+    with Running(sender, source={"max_message": 1000}) as pipeline:
+        sender.send(*native("a", np.zeros(100_000)))
+        wait_until(lambda: pipeline.metric("bad_messages_total") == 1)
+        sender.send(*native("a", [1]))
+        pipeline.await_points(1)
+
+
+def test_huge_values_count_as_missing(sender, caplog):
+    with Running(sender) as pipeline:
+        sender.send(*native("a", [1, 1e300, np.inf]))
+        pipeline.await_points(3)
+    assert "count as missing" in caplog.text
+    assert not pipeline.metric("failed_operators")
+
+
+def test_sensors_past_the_limit_are_refused(sender, caplog):
+    with Running(sender, limits={"max_sensors": 2}) as pipeline:
+        for name in "abca":
+            sender.send(*native(name, [1]))
+        pipeline.await_points(3)
+    assert pipeline.metric("bad_messages_total") == 1
+    assert "'c' would pass the limit of 2" in caplog.text
+
+
+def test_each_silence_is_reported_once_even_of_a_sensor_never_heard(sender):
+    operator = {**ALERTS, "sensors": ["a", "never"]}
+    with Running(sender, operator, limits={"silent_after": 0.2}) as pipeline:
+        wait_until(lambda: len(pipeline.events) == 2)
+        sender.send(*native("a", [1, 2]))
+        wait_until(lambda: len(pipeline.events) == 3)
+        time.sleep(0.6)
+    found = [(each.sensor, each.event.event, each.event.at) for each in pipeline.events]
+    assert found == [("a", "silent", 0), ("never", "silent", 0), ("a", "silent", 2)]
+
+
+@contextlib.contextmanager
+def snippets_held_up(monkeypatch):
+    entered, released = threading.Event(), threading.Event()
+    real = sw.SnippetOperator.result
+
+    def result(self):
+        entered.set()
+        released.wait()
+        return real(self)
+
+    monkeypatch.setattr(sw.SnippetOperator, "result", result)
+    try:
+        yield entered
+    finally:
+        released.set()
+
+
+SLOW = {"kind": "snippets", "sensors": "slow", "length": 50, "every": 0.01}
+
+
+def test_a_slow_refresh_holds_up_no_alert(sender, monkeypatch):
+    with Running(sender, SLOW, ALERTS) as pipeline, snippets_held_up(monkeypatch) as entered:
+        sender.series("slow", machine(500))
+        wait_until(entered.is_set)
+        sender.series("other", spiky(3000))
+        wait_until(lambda: pipeline.of("alerts"))
+        assert not pipeline.results
+    assert pipeline.results
+
+
+def test_overload_is_visible_and_pull_loses_nothing(sender, monkeypatch, caplog):
+    with Running(sender, SLOW, limits={"max_backlog": 300}) as pipeline:
+        with snippets_held_up(monkeypatch) as entered:
+            sender.series("slow", machine(100))
+            wait_until(entered.is_set)
+            sender.series("slow", machine(3000), first=100, batch=1)
+            wait_until(lambda: pipeline.metric("overloaded_seconds_total"))
+            assert 300 <= pipeline.metric("backlog_points") < 3000
+            assert pipeline.metric("lag_seconds") > 0.2
+        pipeline.await_points(3100)
+    assert "overloaded" in caplog.text
+    assert (pipeline.results[-1].points, pipeline.metric("backlog_points")) == (3100, 0)
+
+
+def test_a_join_waits_for_its_late_side_and_then_says_it_gave_up(sender):
+    join = {"kind": "join", "sensors": ["a", "b"], "threshold": 0.1, "max_lead": 1000}
+    with Running(sender, {**join, "warmup": 200}, limits={"silent_after": 0.5}) as pipeline:
+        sender.series("b", machine(500))
+        sender.series("a", machine(4000), batch=4000)
+        wait_until(lambda: any(event.event == "loss" for event in pipeline.of("join")))
+    (loss,) = (report for report in pipeline.events if report.event.event == "loss")
+    assert (loss.sensor, loss.event.at, loss.event.count) == ("b", 500, 3500)
+    assert not pipeline.metric("failed_operators")
+
+
+def test_a_failing_operator_stops_alone(sender, monkeypatch, caplog):
+    monkeypatch.setattr(sw.SnippetOperator, "push", lambda *_: 1 / 0)
+    with Running(sender, SLOW, ALERTS) as pipeline:
+        sender.series("slow", spiky(3000))
+        pipeline.await_points(3000)
+    assert pipeline.of("alerts")
+    assert (pipeline.metric("failed_operators"), pipeline.metric("backlog_points")) == (1, 0)
+    assert "ZeroDivisionError" in caplog.text
+
+
+def test_sinks_and_metrics(sender, tmp_path):
+    address, port, name = free_address(), free_port(), '../<b>"\n\x1b'
+    sinks = [{"path": tmp_path / "events.jsonl"}, {"address": address}]
+    with (
+        zmq.Context() as context,
+        context.socket(zmq.SUB) as subscriber,
+        Running(sender, sink=sinks, metrics={"port": port}) as pipeline,
+    ):
+        subscriber.subscribe("loss/")
+        subscriber.connect(address)
+        seq = 0
+        while not subscriber.poll(50):  # a subscriber misses what comes before it has joined
+            sender.send(*native(name, [1], seq := seq + 2))
+        topic, record = subscriber.recv_multipart()
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(f"http://127.0.0.1:{port}/metrics") as response:
+            page = response.read().decode()
+    assert topic == f"loss/{name}".encode()
+    written = json_rows((tmp_path / "events.jsonl").read_text())
+    assert json.loads(record) in written
+    assert written == [report.to_dict() for report in pipeline.events]
+    assert [path.name for path in tmp_path.iterdir()] == ["events.jsonl"]
+    assert 'shapewatch_events_total{event="loss",operator=""}' in page
+    assert "\x1b" not in page
+
+
+def test_curve_admits_only_the_listed_keys(tmp_path, caplog):
+    keys = {name: create_certificates(tmp_path, name) for name in ("server", "friend", "other")}
+    address, events = free_address(), []
+    source = {"address": address, "socket": "pull", "bind": True, "key": keys["server"][1]}
+    config = {"source": [{**source, "client_keys": [keys["friend"][0]]}], "operator": [ALERTS]}
+    caplog.set_level(logging.INFO, "shapewatch")
+    with zmq.Context() as context, contextlib.ExitStack() as stack:
+        stack.enter_context(Pipeline(config, on_event=events.append))
+        for name in ("plain", "other", "friend"):
+            client = stack.enter_context(context.socket(zmq.PUSH))
+            client.linger = 0
+            if name in keys:
+                client.curve_publickey, client.curve_secretkey = load_certificate(keys[name][1])
+                client.curve_serverkey = load_certificate(keys["server"][0])[0]
+            client.connect(address)
+            with contextlib.suppress(zmq.Again):
+                for seq in (0, 2):
+                    client.send_multipart(native(name, [1], seq), zmq.NOBLOCK)
+        wait_until(lambda: events and "handshake failed" in caplog.text)
+    assert [report.sensor for report in events] == ["friend"]
+
+
+def test_a_callback_that_raises_ends_the_pipeline_with_its_error(sender):
+    config = {"source": [{"address": sender.address, "socket": "pull"}], "operator": [ALERTS]}
+    called = threading.Event()
+
+    def run():
+        with Pipeline(config, on_event=lambda _: called.set() or 1 / 0):
+            sender.send(*native("a", [1], 0))
+            sender.send(*native("a", [1], 5))
+            wait_until(called.is_set)
+
+    with pytest.raises(ZeroDivisionError):
+        run()
+
+
+SOURCE = '[[source]]\naddress = "tcp://127.0.0.1:5556"\n'
+OPERATOR = '[[operator]]\nkind = "alerts"\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("[[source", r"pipeline.toml: .*line|end of document"),
+        (OPERATOR, "missing required field `source`"),
+        (SOURCE + OPERATOR + "[[sinks]]", "unknown key 'sinks'; did you mean 'sink'"),
+        (SOURCE + 'wire = "xml"\n' + OPERATOR, r"source\[0\].wire: .*xml"),
+        (SOURCE + 'bind = "yes"\n' + OPERATOR, r"source\[0\].bind: Expected `bool`"),
+        (SOURCE + OPERATOR + "margni = 2", r"operator\[0\]: unknown key 'margni'.*'margin'"),
+        (SOURCE + OPERATOR + "history = -1", r"operator\[0\]: history must be"),
+        (SOURCE + OPERATOR + OPERATOR, r"operator\[1\]: name 'alerts' is taken"),
+        (SOURCE + '[[operator]]\nkind = "motifs"', r"operator\[0\]: kind must be one of"),
+        (SOURCE + '[[operator]]\nkind = "discords"', "needs the key 'lengths'"),
+        (SOURCE + '[[operator]]\nkind = "match"\nquery = "no.csv"', r"operator\[0\]: query.*no.csv"),
+        (SOURCE + '[[operator]]\nkind = "join"\nthreshold = 1', "two sensors"),
+        (SOURCE + OPERATOR + '[[sink]]\npath = "no/events"', r"sink\[0\]: path"),
+        (SOURCE + OPERATOR + '[[sink]]\naddress = "tcp://*:5557"', r"sink\[0\]: binding"),
+        (SOURCE + OPERATOR + '[metrics]\nport = 9464\nhost = "0.0.0.0"', "metrics: host"),
+        (SOURCE + OPERATOR + '[checkpoint]\npath = "c"\nevery = 0', "checkpoint.every"),
+    ],
+)
+def test_a_mistake_is_reported_by_its_key_before_anything_opens(tmp_path, text, complaint):
+    (tmp_path / "pipeline.toml").write_text(text)
+    with pytest.raises(ValueError, match=complaint):
+        Pipeline(tmp_path / "pipeline.toml")
+    assert len(list(tmp_path.iterdir())) == 1

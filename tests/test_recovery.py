@@ -1,0 +1,153 @@
+"""Stopping, crashing and resuming."""
+
+import errno
+import os
+import random
+import signal
+import time
+
+import numpy as np
+import pytest
+from feeds import Program, Running, Sender, native, wait_until
+
+import shapewatch as sw
+from shapewatch.connectors import Pipeline, Report
+from shapewatch.connectors.formats import json_line
+from shapewatch.connectors.sinks import JsonLinesFile
+from support import json_rows, machine, run_program
+
+# Each kill costs a start of the program; SHAPEWATCH_KILLS=20 makes a thorough run.
+KILLS = int(os.environ.get("SHAPEWATCH_KILLS", 3))
+EAGER = {"margin": 1.0, "history": 512, "lengths": [8, 16]}  # many alerts, cheaply
+OPERATOR = {"kind": "alerts", **EAGER}
+
+
+def restless(count, seed):
+    """A signal that keeps growing, and so keeps alerting."""
+    return machine(count, seed) * 1.02 ** (np.arange(count) // 300)
+
+
+def expected_lines(series):
+    reports = (
+        Report(name, "alerts", event)
+        for name, values in series.items()
+        for operator in [sw.AlertOperator(**EAGER)]
+        for event in operator.push(values) + operator.poll()
+    )
+    return {json_line(report.to_dict()) for report in reports}
+
+
+def test_no_event_is_lost_to_kills_and_repeats_are_identical(tmp_path):
+    share, chance = 6000, random.Random(0)
+    series = {f"s{index}": restless(share * (KILLS + 1), index) for index in range(8)}
+    file = tmp_path / "pipeline.toml"
+    for life in range(KILLS + 1):
+        with Sender() as sender:
+            file.write_text(
+                f'source = [{{address = "{sender.address}", socket = "pull"}}]\n'
+                'operator = [{kind = "alerts", margin = 1.0, history = 512, lengths = [8, 16]}]\n'
+                'sink = [{path = "events.jsonl"}]\n'
+                'checkpoint = {path = "state", every = 0.02}\n'
+                "limits = {max_wait = 0.005}\n"
+            )
+            reached = Pipeline(file).sequences()
+            with Program("run", file) as program:
+                program.await_text("connected")
+                first = min(reached.get(name, 0) for name in series)
+                stop = share * (life + 1) - (life < KILLS) * chance.randrange(share // 2)
+                for at in range(first, stop, 50):
+                    for name, values in series.items():
+                        sender.send(*native(name, values[at:stop][:50], at))
+                    time.sleep(0.004)
+                while life % 2 and not list(tmp_path.glob("*.draft")):  # kill it as it writes
+                    assert program.process.poll() is None
+                how = signal.SIGKILL if life < KILLS else signal.SIGTERM
+                assert program.end(how) == (-how if life < KILLS else 0)
+
+    expected = expected_lines(series)
+    assert len(expected) > 50
+    assert set((tmp_path / "events.jsonl").read_text().splitlines(keepends=True)) == expected
+    assert not list(tmp_path.glob("*.draft"))
+    assert json_rows(run_program("run", file, "--sequences").stdout) == [
+        {"sensor": name, "seq": len(values)} for name, values in series.items()
+    ]
+
+
+def run_once(tmp_path, values, first, operator=OPERATOR):
+    with Sender() as sender, Running(sender, operator, checkpoint={"path": tmp_path / "state"}) as pipeline:
+        before = pipeline.metric("messages_total")
+        sender.send(*native("a", values, first))
+        wait_until(lambda: pipeline.metric("messages_total") > before)
+    return pipeline
+
+
+@pytest.mark.parametrize("replay_from", [3000, 0])
+def test_a_resumed_pipeline_goes_on_as_if_it_had_never_stopped(tmp_path, replay_from):
+    values = restless(6000, 0)
+    first = run_once(tmp_path, values[:3000], 0)
+    assert first.sequences() == {"a": 3000}
+    second = run_once(tmp_path, values[replay_from:], replay_from)
+    lines = [json_line(report.to_dict()) for report in first.events + second.events]
+    assert sorted(lines) == sorted(expected_lines({"a": values}))
+
+
+@pytest.mark.parametrize(("seqs", "count"), [((0, 450), 350), ((None, None), None)])
+def test_what_came_while_it_was_down_is_a_loss(tmp_path, seqs, count):
+    run_once(tmp_path, machine(100), seqs[0])
+    (loss,) = run_once(tmp_path, machine(100), seqs[1]).of(None)
+    assert (loss.event, loss.at, loss.count) == ("loss", 100, count)
+
+
+def test_changed_options_take_effect_and_are_reported(tmp_path, caplog):
+    discords = {"kind": "discords", "lengths": 20}
+    run_once(tmp_path, machine(100), 0, discords)
+    assert run_once(tmp_path, machine(100), 100, discords).results[-1].points == 200
+    assert not caplog.text
+    refresh = run_once(tmp_path, machine(100), 200, {**discords, "lengths": 30}).results[-1]
+    assert (refresh.points, refresh.result.length.tolist()) == (100, [30])
+    assert "'discords' starts afresh" in caplog.text
+
+
+def no_space(*_):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+@pytest.mark.parametrize("failing", [(os, "fsync"), (JsonLinesFile, "_append")])
+def test_a_full_disk_keeps_the_last_checkpoint_and_loses_no_event(tmp_path, monkeypatch, failing):
+    values, events = restless(6000, 0), tmp_path / "events.jsonl"
+    tables = {"checkpoint": {"path": tmp_path / "state", "every": 0.02}, "sink": [{"path": events}]}
+    with Sender() as sender, Running(sender, OPERATOR, **tables) as pipeline:
+        sender.send(*native("a", values[:3000], 0))
+        wait_until(lambda: pipeline.sequences() == {"a": 3000})
+        with monkeypatch.context() as full:
+            full.setattr(*failing, no_space)
+            wait_until(lambda: pipeline.metric("checkpoint_failures_total"))
+            good = (tmp_path / "state").read_bytes()
+            sender.send(*native("a", values[3000:], 3000))
+            pipeline.await_points(6000)
+            failures = pipeline.metric("checkpoint_failures_total")
+            wait_until(lambda: pipeline.metric("checkpoint_failures_total") > failures + 2)
+            assert (tmp_path / "state").read_bytes() == good
+        wait_until(lambda: pipeline.sequences() == {"a": 6000})
+    assert sorted(events.read_text().splitlines(True)) == sorted(expected_lines({"a": values}))
+
+
+@pytest.mark.parametrize(
+    ("found", "kept"),
+    [('{"id": "1"}\n{"id": "2', '{"id": "1"}\n'), ('{"i', ""), ("my notes", "my notes\n")],
+)
+def test_a_torn_line_is_cut_off_but_a_strangers_is_not(tmp_path, found, kept):
+    (tmp_path / "events").write_text(found)
+    with JsonLinesFile(tmp_path / "events").opened():
+        assert (tmp_path / "events").read_text() == kept
+
+
+def test_a_checkpoint_in_use_or_damaged_is_refused_and_left_alone(tmp_path):
+    checkpoint = {"path": tmp_path / "state"}
+    with Sender() as sender:
+        with Running(sender, checkpoint=checkpoint), pytest.raises(ValueError, match="another"):
+            Running(sender, checkpoint=checkpoint).run()
+        (tmp_path / "state").write_text("damaged")
+        with pytest.raises(ValueError, match="damaged"):
+            Running(sender, checkpoint=checkpoint).run()
+    assert (tmp_path / "state").read_text() == "damaged"
