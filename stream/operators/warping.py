@@ -20,13 +20,17 @@ def band_radius(band: float, lengths: Ints) -> Ints:
     return np.floor(band * lengths + 1e-9).astype(np.int64)
 
 
+def spacings(lengths: Ints, spacing: int | None) -> Ints:
+    return (lengths + 1) // 2 if spacing is None else np.full(len(lengths), spacing)
+
+
 def make_queries(values: Floats, lengths: Ints, band: float, spacing: int | None) -> Queries:
     """Describe queries that lie end to end in `values`."""
     return Queries(
         values,
         np.concatenate(([0], lengths.cumsum())),
         band_radius(band, lengths),
-        (lengths + 1) // 2 if spacing is None else np.full(len(lengths), spacing),
+        spacings(lengths, spacing),
     )
 
 

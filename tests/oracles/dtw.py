@@ -1,5 +1,6 @@
 """Match and join by brute force."""
 
+import itertools
 import math
 
 import numpy as np
@@ -23,7 +24,7 @@ def warp(query, rows, band):
     return np.sqrt(above[-1])
 
 
-def profile(series, query, band=0.1, normalize=True):
+def profile(series, query, band=0.1, normalize=True, rounded=True):
     """Return every window's distance; NaN for those that take no part."""
     if len(series) < len(query):
         return np.empty(0)
@@ -36,7 +37,7 @@ def profile(series, query, band=0.1, normalize=True):
     distances[usable] = warp(query, rows, band)
     if normalize:
         distances[distances < 2.0**-25] = 0  # rounding noise, which must not decide ties
-    return ranked(distances)
+    return ranked(distances) if rounded else distances
 
 
 def occurrences(distances, spacing):
@@ -55,3 +56,61 @@ def best(distances, spacing, top=None, threshold=None):
     if threshold is None:
         return starts[: top or 1]
     return starts[distances[starts] <= ranked(threshold)][:top]
+
+
+def extrema(series, prominence):
+    """Return the major extrema of a series without missing points, straight from the definition."""
+
+    def rises_from(points, lowest, ties_stop):
+        for value in points:
+            if value < lowest or (ties_stop and value == lowest):
+                return False
+            if value - lowest >= prominence:
+                return True
+        return False
+
+    return sorted(
+        at
+        for points in (series, -series)
+        for at, value in enumerate(points)
+        if rises_from(points[:at][::-1], value, True) and rises_from(points[at + 1 :], value, False)
+    )
+
+
+def segments(series, prominence):
+    holes = [-1, *np.flatnonzero(~np.isfinite(series)), len(series)]
+    for before, after in itertools.pairwise(holes):
+        found = extrema(series[before + 1 : after], prominence)
+        for first, last in zip(found, found[2:], strict=False):
+            yield before + 1 + first, last - first + 1
+
+
+def mapped(series):
+    """Return a series mapped by its range, and its default prominence."""
+    present = series[np.isfinite(series)]
+    low, high = np.percentile(present, [1, 99])
+    span = high - low
+    sound = present[(present >= low - 3 * span) & (present <= high + 3 * span)] if span else present
+    scaled = [(each - sound.min()) / np.ptp(sound) for each in (series, sound)]
+    return scaled[0], 1.5 * scaled[1].std()
+
+
+def join_profiles(a, b, band=0.1):
+    """Return the side, start, length and distance profile of each segment."""
+    (a, a_prominence), (b, b_prominence) = mapped(a), mapped(b)
+    return [
+        (side, start, length, profile(other, own[start:][:length], band, False, rounded=False))
+        for side, own, other, prominence in (("a", a, b, a_prominence), ("b", b, a, b_prominence))
+        for start, length in segments(own, prominence)
+    ]
+
+
+def pairs(profiles, threshold=np.inf, spacing=None, within=np.inf, max_length=np.inf):
+    """Return the rows of a join, best first: side, a_start, b_start, length and distance."""
+    rows = []
+    for side, start, length, distances in profiles:
+        for at in occurrences(ranked(distances), spacing or (length + 1) // 2):
+            if distances[at] <= threshold and abs(at - start) <= within and length <= max_length:
+                starts = (start, at) if side == "a" else (at, start)
+                rows.append((side, *starts, length, distances[at]))
+    return sorted(rows, key=lambda row: (ranked(row[4] / row[3] ** 0.5), row[1], row[2], row[0]))

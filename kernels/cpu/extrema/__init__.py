@@ -1,0 +1,1 @@
+"""Major extrema, found one point at a time."""
