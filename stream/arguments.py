@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shapewatch.kernels.cpu.pool import parallel_map
+
 LARGEST_VALUE = 1e100  # so that sums of squares cannot overflow
 MAX_LENGTHS = 100_000  # how many lengths one search takes
 _LARGEST_COUNT = 2**53
-_CHECKED_AT_ONCE = 1 << 16  # points; small enough to be read twice from the CPU's cache
+_CHECKED_AT_ONCE = 1 << 19  # points
 
 
 def whole(name: str, value: Any, least: int = 1, most: int = _LARGEST_COUNT) -> int:
@@ -56,6 +58,19 @@ def as_lengths(lengths: Any, least: int = 3) -> list[int]:
     return sorted({whole("lengths", length, least) for length in listed})
 
 
+def parse_lengths(text: str) -> range | list[int]:
+    """Read lengths as commands and pipeline files spell them; a range includes both ends."""
+    try:
+        if ":" not in text:
+            return [int(length) for length in text.split(",")]
+        first, last, *step = map(int, text.split(":"))
+        if first <= last and len(step) <= 1 and min(step, default=1) > 0:
+            return range(first, last + 1, *step)
+    except ValueError:
+        pass
+    raise ValueError(f"lengths must be like 64, 64:128, 64:512:8 or 32,64,128, not {text!r}")
+
+
 def as_series(name: str, values: Any) -> NDArray[Any]:
     """Return `values` as a 1-D array of numbers: as it is if it can be, since it may be huge."""
     array = as_numbers(name, values)
@@ -86,15 +101,21 @@ def as_numbers(name: str, values: Any) -> NDArray[Any]:
     return array
 
 
-def check_sizes(name: str, values: NDArray[Any]) -> None:
-    """Refuse a finite value too large to square and sum."""
-    if values.dtype.kind != "f" or values.itemsize < 8:
-        return
-    for first in range(0, len(values), _CHECKED_AT_ONCE):
-        sizes = np.abs(values[first : first + _CHECKED_AT_ONCE])
-        if np.fmax.reduce(sizes) > LARGEST_VALUE:
-            for index in first + np.flatnonzero((sizes > LARGEST_VALUE) & (sizes < np.inf))[:1]:
-                raise ValueError(
-                    f"{name} holds {values[index]:g} at index {index}, and sizes above "
-                    f"{LARGEST_VALUE:g} are refused; rescale, or mark the point missing with NaN"
-                )
+def check_sizes(name: str, values: NDArray[Any], threads: int = 1) -> bool:
+    """Refuse a finite value too large to square and sum. Return whether all values are finite."""
+    if values.dtype.kind != "f":
+        return True
+
+    def check(first: int) -> bool:
+        part = values[first : first + _CHECKED_AT_ONCE]
+        if float(np.einsum("i,i", part, part)) <= LARGEST_VALUE**2:  # one pass that clears most
+            return True
+        sizes = np.abs(part, dtype=np.promote_types(part.dtype, np.float64))
+        for index in first + np.flatnonzero((sizes > LARGEST_VALUE) & (sizes < np.inf))[:1]:
+            raise ValueError(
+                f"{name} holds {values[index]:g} at index {index}, and sizes above "
+                f"{LARGEST_VALUE:g} are refused; rescale, or mark the point missing with NaN"
+            )
+        return bool(np.isfinite(sizes).all())
+
+    return all(parallel_map(check, range(0, len(values), _CHECKED_AT_ONCE), threads))

@@ -1,6 +1,6 @@
 """One series on its way into an operator: checked, gathered into a batch, filled and kept."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from shapewatch.arguments import as_numbers, as_series, check_sizes
 from shapewatch.events import Gap, Time
 from shapewatch.filling import Filler
+from shapewatch.kernels import progress
 from shapewatch.kernels.arrays import Floats, Ints, Span
 from shapewatch.ring import Ring
 from shapewatch.times import Clock, Times, as_event_time, as_times, index_times, unknown_times
 
-SLICE = 1 << 20  # points taken in at once, so that a huge push needs little memory
+SLICE = 1 << 20  # points copied in at once, so that a huge push needs little memory
 
 
 class Chunk(NamedTuple):
@@ -35,13 +36,15 @@ class Chunk(NamedTuple):
 class Feed:
     """The settled points of a series from `start` to `stop`, and those still waiting."""
 
-    def __init__(self, fill: int, side: str | None = None) -> None:
+    def __init__(self, fill: int, side: str | None, threads: int) -> None:
+        self._threads = threads
         self.side = side
         self.filler = Filler(fill)
         self.clock: Clock | None = None
         self.numbers: list[float] = []  # single points, waiting after `_chunks`
         self._chunks: list[Chunk] = []
         self._ring = Ring(np.float64)
+        self._lendable: Floats | None = None  # the last array checked, if kernels can use it as it is
 
     @property
     def start(self) -> int:
@@ -85,7 +88,9 @@ class Feed:
     def check(self, values: Any, times: Any, name: str = "values") -> Chunk:
         """Return a push as a chunk, or refuse it with nothing changed."""
         array = as_series(name, np.atleast_1d(as_numbers(name, values)))
-        check_sizes(name, array)
+        finite = check_sizes(name, array, self._threads)
+        is_plain = finite and array.dtype == np.float64 and array.flags.carray
+        self._lendable = array if is_plain and len(array) > SLICE else None
         times = index_times(values) if times is None else times
         if times is None:
             return Chunk(array)
@@ -106,20 +111,45 @@ class Feed:
         self._gather_numbers()
         self._chunks.append(chunk)
 
-    def take(self) -> list[Chunk]:
-        """Hand over the waiting points, to be absorbed in order."""
+    def drain(self, step: Callable[[list[Gap]], None], at_once: int) -> None:
+        """Move the waiting points into the ring, and call `step` with the gaps of each slice.
+
+        A large array that needs no conversion is not copied: the ring borrows it, `at_once` more
+        points at a time, from when it holds no earlier point.
+        """
         self._gather_numbers()
         chunks, self._chunks = self._chunks, []
+        lendable, self._lendable = self._lendable, None
         if len(chunks) > 1:  # only the last can be large, as it filled the batch
             joined = len(chunks) - (len(chunks[-1].values) > SLICE)
             chunks[:joined] = [self._join(chunks[:joined])]
-        return [part for chunk in chunks for part in chunk.slices()]
+        for chunk in chunks:
+            origin, size = self.end, len(chunk.values)
+            if size <= SLICE:
+                step(self.absorb(chunk))
+                continue
+            try:
+                while (done := self.end - origin) < size:
+                    progress.report("points", done, size)
+                    if chunk.values is lendable and self.start >= origin:
+                        part = chunk.part(done, done + at_once)
+                        self._ring.borrow(chunk.values[: done + at_once], origin)
+                        self.filler.anchor = float(part.values[-1])
+                        step(self._keep_times(part, origin + done))
+                    else:
+                        step(self.absorb(chunk.part(done, done + SLICE)))
+                progress.report("points", size, size)
+            finally:
+                self._ring.give_back()
 
     def absorb(self, chunk: Chunk, final: bool = False) -> list[Gap]:
-        """Move points into the ring; return the gaps among those that settled."""
+        """Copy points into the ring; return the gaps among those that settled."""
         first = self.stop
         values: Floats = chunk.values.astype(np.float64, copy=False)
         self._ring.append(self.filler.settle(values, final))
+        return self._keep_times(chunk, first)
+
+    def _keep_times(self, chunk: Chunk, first: int) -> list[Gap]:
         if not self.clock:
             return []
         self.clock.append(self._times_of(chunk, self.clock))

@@ -16,6 +16,7 @@ class Ring:
     def __init__(self, dtype: DTypeLike, start: int = 0) -> None:
         self.start = self.stop = start
         self._buffer: NDArray[Any] = np.empty(0, dtype)
+        self._borrowed = False
         self._origin = start  # stream position of _buffer[0]
 
     @property
@@ -35,6 +36,16 @@ class Ring:
         offset = self.stop - self._origin
         self._buffer[offset : offset + len(items)] = items
         self.stop += len(items)
+
+    def borrow(self, items: NDArray[Any], origin: int) -> None:
+        """Grow into someone's array, which starts at `origin` and includes all the items kept."""
+        self._buffer, self._origin, self.stop = items, origin, origin + len(items)
+        self._borrowed = True
+
+    def give_back(self) -> None:
+        """Copy what is kept of a borrowed array. This must come before the next `append`."""
+        if self._borrowed:
+            self._buffer, self._origin, self._borrowed = self.view().copy(), self.start, False
 
     def release(self, before: int) -> None:
         """Forget the items before a position."""

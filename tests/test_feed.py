@@ -104,8 +104,17 @@ def test_every_way_to_write_a_missing_point(values):
     np.testing.assert_array_equal(fed((values,))[1].values, [1, np.nan, 3])
 
 
-def test_a_push_of_several_slices(monkeypatch):
+@pytest.mark.parametrize("history", [None, 40])
+@pytest.mark.parametrize("lead", [0, 3])
+def test_a_large_push_is_sliced_and_not_held_on_to(monkeypatch, lead, history):
     monkeypatch.setattr("shapewatch.feed.SLICE", 64)
-    series = machine(300)
-    _, kept, _ = fed((series[0], 0), (series[1:], np.arange(1, 300)), batch=10)
-    np.testing.assert_array_equal(kept, (series, np.arange(300)))
+    monkeypatch.setattr(sw.DiscordOperator, "_slice", 100)
+    series, operator = machine(303), sw.DiscordOperator(4, history=history, batch=10, fill=1)
+    large = series[lead:300].copy()
+    operator.push(series[:lead], np.arange(lead))
+    operator.push(large, np.arange(lead, 300))
+    large[:], series[300] = 0, (series[299] + series[301]) / 2
+    operator.push([np.nan, *series[301:]], [300, 301, 302])
+    first, kept = operator.kept()
+    assert first == 303 - (history or 303)
+    np.testing.assert_allclose(kept, (series[first:], np.arange(first, 303)), atol=1e-15)

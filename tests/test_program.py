@@ -59,7 +59,7 @@ def test_the_demo_finds_every_planted_fault():
 @pytest.mark.parametrize(
     ("name", "lengths", "words"),
     [
-        ("machine.npy", "64-128", "--lengths must be like"),
+        ("machine.npy", "64-128", "lengths must be like"),
         ("machine.npy", "4:99999999999999", "too short"),
         ("machine.npy", "451", "too short: it has 900 points"),
         ("absent.npy", "64", "absent.npy: No such file"),

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
+from shapewatch.arguments import parse_lengths
 from shapewatch.connectors.cli.app import command
 from shapewatch.connectors.cli.options import Engine, Normalize, Source
 from shapewatch.connectors.cli.printing import View, table
@@ -38,18 +39,6 @@ def discords(
     run_search(
         source, discord_search(parse_lengths(lengths), history, options, common.engine), common
     )
-
-
-def parse_lengths(text: str) -> range | list[int]:
-    try:
-        if ":" not in text:
-            return [int(length) for length in text.split(",")]
-        first, last, *step = map(int, text.split(":"))
-        if first <= last and len(step) <= 1 and min(step, default=1) > 0:
-            return range(first, last + 1, *step)
-    except ValueError:
-        pass
-    raise ValueError(f"--lengths must be like 64, 64:128, 64:512:8 or 32,64,128, not {text!r}")
 
 
 def discord_search(

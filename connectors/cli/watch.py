@@ -6,7 +6,7 @@ from typer import Option
 
 from shapewatch.connectors.cli.app import command
 from shapewatch.connectors.cli.console import announce_compiling, say, showing_progress, warn
-from shapewatch.connectors.cli.discords import parse_lengths
+from shapewatch.arguments import parse_lengths
 from shapewatch.connectors.cli.events import EventPrinter, event_columns
 from shapewatch.connectors.cli.live import follow
 from shapewatch.connectors.cli.options import Source

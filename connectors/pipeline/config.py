@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from shapewatch.connectors.cli.discords import parse_lengths
+from shapewatch.arguments import parse_lengths
 from shapewatch.connectors.files import joined, read_chunks
 from shapewatch.connectors.pipeline.checkpoints import Checkpoints
 from shapewatch.connectors.pipeline.engine import Engine, Settings

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 from shapewatch.kernels.arrays import Floats, Ints, Span
 
 NO_NEIGHBOR = -1
+EVIDENCE_BUDGET = 256 * 2**20  # bytes kept between passes; lengths past it are searched afresh
 
 
 class NeighborSettings(NamedTuple):

@@ -7,10 +7,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from shapewatch.arguments import LARGEST_VALUE, as_series, whole
-from shapewatch.events import Event
-from shapewatch.feed import Chunk, Feed
-from shapewatch.kernels import progress
-from shapewatch.kernels.cpu.pool import MAX_THREADS
+from shapewatch.events import Event, Gap
+from shapewatch.feed import SLICE, Chunk, Feed
+from shapewatch.kernels.cpu.pool import MAX_THREADS, usable_cores
 from shapewatch.kernels.devices import open_backend
 from shapewatch.results import Result
 from shapewatch.times import index_times
@@ -30,6 +29,7 @@ class Operator(ABC, Generic[ResultType]):
     kind: ClassVar[str]  # its name in checkpoints and pipeline files
     kinds: ClassVar[dict[str, type["Operator[Any]"]]] = {}
     _sides: ClassVar[tuple[str | None, ...]] = (None,)
+    _slice = SLICE  # the most new points that `_advance` sees at once, if they need no copying
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -51,7 +51,7 @@ class Operator(ABC, Generic[ResultType]):
             threads = whole("threads", threads, most=MAX_THREADS)
         self.options = {**options, "fill": fill, "batch": batch}
         self._backend = open_backend(device, threads, comm)
-        self._feeds = [Feed(fill, side) for side in self._sides]
+        self._feeds = [Feed(fill, side, threads or usable_cores()) for side in self._sides]
         self._lock = threading.RLock()
         self._room = batch  # points until the batch is full
         self._finished = False
@@ -71,10 +71,9 @@ class Operator(ABC, Generic[ResultType]):
         with self._lock:
             if not self._finished:
                 self._work_off()
-                for feed in self._feeds:
-                    self._absorb(feed, _NO_POINTS, final=True)
+                gaps = [gap for feed in self._feeds for gap in feed.absorb(_NO_POINTS, final=True)]
                 self._finished = True
-                self._step()
+                self._step(gaps)
             return self.poll()
 
     def result(self) -> ResultType:
@@ -127,18 +126,11 @@ class Operator(ABC, Generic[ResultType]):
 
     def _work_off(self) -> None:
         for feed in self._feeds:
-            chunks = feed.take()
-            for done, chunk in enumerate(chunks, 1):
-                self._absorb(feed, chunk)
-                self._step()
-                if len(chunks) > 1:
-                    progress.report("points", done, len(chunks))
+            feed.drain(self._step, self._slice)
 
-    def _absorb(self, feed: Feed, chunk: Chunk, final: bool = False) -> None:
-        for gap in feed.absorb(chunk, final):
+    def _step(self, gaps: list[Gap]) -> None:
+        for gap in gaps:
             self._emit(gap.at, gap)
-
-    def _step(self) -> None:
         self._advance()
         if self._emitted:
             self._emitted.sort(key=lambda entry: entry[0])
