@@ -1,4 +1,4 @@
-"""The backend for `device="auto"`: the CPU, until a job is large enough to pay for starting CUDA."""
+"""The backend for `device="auto"`: the CPU, until a job is large enough to pay for CUDA."""
 
 import functools
 from collections.abc import Callable
@@ -58,7 +58,7 @@ class _Either(Generic[Primitive]):
     @functools.cached_property
     def _gpu(self) -> Primitive | None:
         gpu = self._backend.gpu()
-        return gpu and self._make(gpu)
+        return self._make(gpu) if gpu else None
 
     def _start(self, large: bool, call: Callable[[Primitive], Outcome]) -> Outcome:
         """Choose the side with a job's first call, which is the one that allocates."""

@@ -44,7 +44,9 @@ class Feed:
         self.numbers: list[float] = []  # single points, waiting after `_chunks`
         self._chunks: list[Chunk] = []
         self._ring = Ring(np.float64)
-        self._lendable: Floats | None = None  # the last array checked, if kernels can use it as it is
+        self._lendable: Floats | None = (
+            None  # the last array checked, if kernels can use it as it is
+        )
 
     @property
     def start(self) -> int:

@@ -45,7 +45,9 @@ def assert_same(found, expected):
 )
 def test_kernels_compile(name, constants, architecture):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    _, program = nvrtc.nvrtcCreateProgram(source(name, **constants).encode(), b"kernels.cu", 0, [], [])
+    _, program = nvrtc.nvrtcCreateProgram(
+        source(name, **constants).encode(), b"kernels.cu", 0, [], []
+    )
     options = [option.encode() for option in (*OPTIONS, f"-arch=sm_{architecture}")]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]

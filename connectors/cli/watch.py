@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Option
 
+from shapewatch.arguments import parse_lengths
 from shapewatch.connectors.cli.app import command
 from shapewatch.connectors.cli.console import announce_compiling, say, showing_progress, warn
-from shapewatch.arguments import parse_lengths
 from shapewatch.connectors.cli.events import EventPrinter, event_columns
 from shapewatch.connectors.cli.live import follow
 from shapewatch.connectors.cli.options import Source

@@ -35,7 +35,9 @@ class CudaBackend(CpuBackend):
     def profile_store(self, settings: ProfileSettings) -> ProfileStore:
         from shapewatch.kernels.cuda.profiles import CudaProfileEngine
 
-        return self._make(lambda: ProfileMatrix(settings, CudaProfileEngine(settings, self.threads)))
+        return self._make(
+            lambda: ProfileMatrix(settings, CudaProfileEngine(settings, self.threads))
+        )
 
     def _make(self, make: Callable[[], Primitive]) -> Primitive:
         return cast(Primitive, _OnGpu(_on_gpu(self._number, make), self._number))

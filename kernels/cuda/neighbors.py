@@ -84,7 +84,8 @@ class CudaNeighborSearch:
         found = found[2:stop] if stop <= _FIRST_READ else self._suspects[2:stop].get()
         if len(found) > count:  # the greatest bounds, and the earliest of equals
             found = found[np.argpartition(found ^ np.uint64(2**32 - 1), -count)[-count:]]
-        return np.sort(found.astype(np.uint32).astype(np.int64)) + start
+        windows: Ints = np.sort(found.astype(np.uint32)).astype(np.int64)
+        return windows + start
 
     def nearest(self, starts: Ints, levels: Floats, since: int) -> Neighbors:
         start, launch = self._points.start, self._kernels.launch

@@ -27,7 +27,7 @@ def gpu_count() -> int:
 
 
 def why_unusable(number: int) -> str:
-    """Start CUDA on a GPU, and return what stands in the way of using it; nothing if all is well."""
+    """Start CUDA on a GPU, and return what stands in the way of using it, if anything."""
     count, reason = _count()
     if number >= count:
         return reason or f"there is no GPU {number}: CUDA finds {count}, numbered from 0"

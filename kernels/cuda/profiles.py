@@ -75,7 +75,7 @@ class CudaProfileEngine:
         sizes = runs[:, 1] - runs[:, 0]
         if sizes.sum() < len(windows):
             out[rows, column : column + len(windows)] = np.nan
-        # A task warms up for `width` columns, so tasks are as long as keeping every warp busy allows.
+        # A task warms up for `width` columns, so it is as long as keeping all warps busy allows.
         tasks = _TASKS_A_WARP * self._threads // WARP
         longest = max(len(segments) * len(windows) // tasks, 2 * settings.width)
         counts = -(-sizes // longest)
