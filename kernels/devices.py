@@ -8,17 +8,17 @@ from shapewatch.kernels.cpu.backend import CpuBackend
 from shapewatch.kernels.cuda.probe import gpu_count, why_unusable
 from shapewatch.kernels.protocol import Backend
 
-__all__ = ["gpu_count", "open_backend"]
+__all__ = ["gpu_count", "open_backend", "open_local"]
 
 
 def open_backend(device: str, threads: int | None, comm: Any) -> Backend:
     """Return the backend to compute on. Nothing is compiled until it is used."""
     if comm is not None:
         raise ValueError("comm must be None: searches run in one process")
-    return _open_local(device, threads)
+    return open_local(device, threads)
 
 
-def _open_local(device: str, threads: int | None) -> Backend:
+def open_local(device: str, threads: int | None) -> Backend:
     if device == "cpu":
         return CpuBackend(threads)
     if not (named := re.fullmatch(r"(auto|cuda)(?::(\d{1,4}))?", str(device))):
