@@ -65,6 +65,7 @@ class ProfileMatrix:
         self._settings = settings
         self._engine = engine
         self._xp = engine.arrays
+        self._stride = settings.length * settings.parts  # from one of its segments to the next
         self._scratch = max(engine.budget // _SCRATCH_SHARE // 4, 1)  # in entries
         self._room = engine.budget - 4 * self._scratch  # in bytes
         self._layout = _Layout(0, 1, 0, 0)
@@ -85,7 +86,8 @@ class ProfileMatrix:
         missing = np.isnan(points.values[: len(starts) * length]).reshape(-1, length).any(axis=1)
         self._windows, self._segments = windows, starts[self._is_mine(starts) & ~missing]
 
-        old, new = np.split(self._segments, [np.searchsorted(self._segments, self._done)])
+        known = self._segments.searchsorted(self._done)
+        old, new = self._segments[:known], self._segments[known:]
         fresh = range(max(self._done, windows.start), windows.stop)
         slabs = [*self._slabs(old, fresh), *self._slabs(new, windows)]
         if self._layout.block > 1:
@@ -96,7 +98,7 @@ class ProfileMatrix:
 
     def floors(self, cover: Floats32) -> Floats:
         if self._layout.block == 1:
-            by_row = self._engine.areas(self._ring, self._in_ring_order(np.nan_to_num(cover)))
+            by_row = self._engine.areas(self._ring, self._in_ring_order(np.fmax(cover, 0)))
         else:
             by_row = self._floors_from_summaries(cover)
         floors = np.full(len(self._windows[:: self._settings.length]), np.inf)
@@ -107,7 +109,7 @@ class ProfileMatrix:
     def areas(self, segments: Ints, cover: Floats32) -> Floats:
         mine = self._is_mine(segments)
         by_row = self._xp.zeros(self._layout.rows)
-        on_device = self._xp.asarray(np.nan_to_num(cover))
+        on_device = self._xp.asarray(np.fmax(cover, 0))
         for slab in _reporting("close candidates", self._slabs(segments[mine], self._windows)):
             part = on_device[slab.windows.start - self._windows.start :][: len(slab.windows)]
             by_row[self._rows(slab.segments)] += self._engine.areas(self._entries(slab), part)
@@ -118,11 +120,10 @@ class ProfileMatrix:
         return np.concatenate([self._engine.to_host(self._entries(slab))[0] for slab in slabs])
 
     def _is_mine(self, segments: Ints) -> Flags:
-        parts = segments // self._settings.length % self._settings.parts
-        return np.equal(parts, self._settings.part)
+        return np.equal(segments % self._stride, self._settings.part * self._settings.length)
 
     def _rows(self, segments: Ints) -> Ints:
-        return segments // (self._settings.length * self._settings.parts) % self._layout.rows
+        return segments // self._stride % self._layout.rows
 
     def _columns(self, windows: range) -> slice:
         """Return the ring's columns for windows that do not cross its edge."""
@@ -155,7 +156,7 @@ class ProfileMatrix:
         old = self._layout
         blocks = range(self._windows.start // old.block, (self._windows.stop - 1) // old.block + 1)
         runs = [run for part in _cut(blocks, old.columns) for run in _cut(part, new.columns)]
-        for row in (self._segments // (self._settings.length * self._settings.parts)).tolist():
+        for row in (self._segments // self._stride).tolist():
             for run in runs:
                 source = self._ring[..., row % old.rows, run.start % old.columns :]
                 target = ring[..., row % new.rows, run.start % new.columns :]
@@ -173,8 +174,7 @@ class ProfileMatrix:
         for lap in _cut(windows, self._layout.columns * block):
             for part in _cut(lap, across) if len(lap) > across else [lap]:
                 down = max(entries // (len(part) + 2 * (block - 1)), 1)
-                groups = np.array_split(segments, -(-len(segments) // down))
-                slabs += [_Slab(group, part) for group in groups]
+                slabs += [_Slab(segments[at:][:down], part) for at in range(0, len(segments), down)]
         return slabs
 
     def _keep(self, slab: _Slab) -> None:
@@ -203,8 +203,10 @@ class ProfileMatrix:
     def _in_ring_order(self, values: Floats32, unused: float = 0) -> DeviceArray:
         """Lay an item for each window out as the ring's windows are."""
         laid = np.full(self._layout.columns * self._layout.block, unused, np.float32)
-        laid[: len(values)] = values
-        return self._xp.asarray(np.roll(laid, self._windows.start))
+        until_edge = len(laid) - self._windows.start % len(laid)
+        head, tail = values[:until_edge], values[until_edge:]
+        laid[-until_edge:][: len(head)], laid[: len(tail)] = head, tail
+        return self._xp.asarray(laid)
 
     def _floors_from_summaries(self, cover: Floats32) -> DeviceArray:
         """Bound each row's area from the summaries of its blocks and of the cover's.

@@ -166,8 +166,8 @@ class SnippetOperator(SeriesOperator[Snippets]):
             settled = len(points.values) - length + 1
             beyond_any = np.float32(4 * math.sqrt(self._settings.inner))
             cover = np.where(sound[:settled], beyond_any, np.float32(np.nan))
+            segments = np.arange(first, first + settled, length)
             for pick in range(self._top):
-                segments = np.arange(first, first + settled, length)
                 starts[pick] = _least_area(self._store, segments, starts[:pick], cover)
                 profiles[pick, :settled] = profile = self._store.profile(int(starts[pick]))
                 labels[:settled][profile < cover] = pick
@@ -217,12 +217,11 @@ def _least_area(store: ProfileStore, segments: Ints, taken: Ints, cover: Floats3
     areas = _ranked(store.floors(cover))
     areas[np.searchsorted(segments, taken)] = np.inf
     known = np.zeros(len(areas), bool)
-    while not known[leader := areas.argmin()]:
-        order = np.argsort(areas, kind="stable")
-        ahead = order[: np.argmax(known[order])] if known.any() else order[:1]
-        chosen = ahead[: np.count_nonzero(known) + 1]
+    while not known[(order := areas.argsort(kind="stable"))[0]]:
+        ahead = max(known[order].argmax(), 1)  # floors that are ahead of every true area
+        chosen = order[: min(ahead, np.count_nonzero(known) + 1)]
         areas[chosen], known[chosen] = _ranked(store.areas(segments[chosen], cover)), True
-    return int(segments[leader])
+    return int(segments[order[0]])
 
 
 def _ranked(areas: Floats) -> Floats:

@@ -26,20 +26,26 @@ def step_up(values: Floats32, rank: int, guess: np.float32) -> np.float32:
             vector = load(values, at)
             above += count_bits(guess < vector)
             nearest = minimum(nearest, if_less(guess, vector, vector, np.inf))
-        if len(values) - above > rank:
+        short = rank + 1 - (len(values) - above)
+        if short <= 0:
             return guess
         guess = least(nearest)
+        if short <= count_bits(nearest <= guess):
+            return guess
 
 
 @kernel(inner=True)
 def step_down(values: Floats32, rank: int, guess: np.float32) -> np.float32:
-    """Return the value at `rank`, or `guess` if that is less. No value may be negative."""
+    """Return the value at `rank`, or `guess` if that is less. All must be positive."""
     while True:
         below, nearest = 0, spread(np.float32(0))
         for at in range(0, len(values), LANES):
             vector = load(values, at)
             below += count_bits(vector < guess)
             nearest = maximum(nearest, if_less(vector, guess, vector, 0))
-        if below <= rank:
+        excess = below - rank
+        if excess <= 0:
             return guess
         guess = greatest(nearest)
+        if excess <= count_bits(nearest >= guess):
+            return guess

@@ -11,7 +11,7 @@ from shapewatch.kernels.arrays import Floats, Floats32, Ints, Span
 from shapewatch.kernels.cpu.lanes import LANES
 from shapewatch.kernels.cpu.pool import parallel_map
 from shapewatch.kernels.cpu.profiles.reductions import sum_areas, summarize_blocks
-from shapewatch.kernels.cpu.profiles.sweep import Shape, Workspace, sweep
+from shapewatch.kernels.cpu.profiles.sweep import SEEDS, Shape, Workspace, sweep
 from shapewatch.kernels.cpu.profiles.windows import Windows, describe
 from shapewatch.kernels.profile_matrix import ProfileMatrix
 from shapewatch.kernels.profile_planning import greatest_fall, rescaled, sound_runs
@@ -42,7 +42,7 @@ class CpuProfileEngine:
         self._length = settings.length
 
         memory = settings.memory or DEFAULT_MEMORY
-        workspace = 4 * height * (width + 64) + 8 * inner
+        workspace = 4 * height * (width + 32) + 8 * (width * SEEDS + inner)
         if 2 * workspace > memory:
             raise ValueError(
                 f"memory must be at least {2 * workspace:,} bytes for length {settings.length:,} "
@@ -73,7 +73,7 @@ class CpuProfileEngine:
 
         def run(task: tuple[range, range]) -> None:
             group, part = slice(task[0].start, task[0].stop), task[1]
-            inside = runs.clip(part.start, part.stop)
+            inside = np.minimum(np.maximum(runs, part.start), part.stop)
             inside = inside[inside[:, 0] < inside[:, 1]]
             try:
                 work = self._idle.pop()
@@ -128,19 +128,18 @@ def _split(count: int, parts: int) -> list[range]:
 
 
 def _new_workspace(shape: Shape) -> Workspace:
-    """Return arrays in which the lanes past the last row hold an infinite gap."""
     width, height = shape.width, shape.height
-    lane, vector = np.divmod(np.arange(width), height // LANES)
+    lane, vector = np.divmod(np.arange(width, dtype=np.uint32), height // LANES)
     return Workspace(
         rows=Windows.empty(width),
         slots=vector * LANES + lane,
-        direct=np.empty(width, np.int64),
+        direct=np.empty(width, np.uint32),
         f=_aligned(height, np.float64, 0),
         g=_aligned(height, np.float64, 0),
-        scale=_aligned(height, np.float64, 0),
-        shift=_aligned(2 * height, np.float32, math.inf),
+        scale=_aligned(height, np.float64, math.nan),
+        flatness=_aligned(height, np.float32, 0),
         covariance=_aligned(LANES + height, np.float64, 0),
-        seeds=_aligned(height * LANES, np.float64, 0),
+        seeds=_aligned(width * SEEDS, np.float64, 0),
         deviations=np.empty(shape.inner),
         gaps=_aligned((width + 1) * height, np.float32, math.inf),
         prefix=_aligned(height, np.float32, 0),

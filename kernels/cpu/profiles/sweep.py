@@ -13,6 +13,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shapewatch.kernels.arrays import Floats, Floats32, Ints
 from shapewatch.kernels.cpu.jit import kernel
@@ -33,8 +34,9 @@ from shapewatch.kernels.cpu.profiles.windows import (
     covariances,
     describe,
     deviate,
-    slide_terms,
 )
+
+SEEDS = 4 * LANES  # columns for which the direct rows are computed in one go
 
 
 class Shape(NamedTuple):
@@ -50,14 +52,14 @@ class Workspace(NamedTuple):
     """One thread's arrays. Those of `height` items are in the order of the lanes."""
 
     rows: Windows  # in their own order
-    slots: Ints  # [width] where each row sits
-    direct: Ints  # [width] the rows that are computed from their points
-    f: Floats  # [height] the rows' slide terms, 0 for a direct row
+    slots: NDArray[np.uint32]  # [width] where each row sits; unsigned indices are the cheapest
+    direct: NDArray[np.uint32]  # [width] the rows that are computed from their points
+    f: Floats  # [height] of the row before, or 0 for a direct row
     g: Floats
-    scale: Floats  # [height]
-    shift: Floats32  # [2·height] added to the gaps of a shaped column, then of a flat one
+    scale: Floats  # [height] NaN past the last row, which every minimum passes over
+    flatness: Floats32  # [height] 1/2 for a flat row, else 0
     covariance: Floats  # [LANES + height] a spare vector, then the last column
-    seeds: Floats  # [height·LANES] the direct rows' covariances with a vector of columns
+    seeds: Floats  # [width·SEEDS] the direct rows' covariances with the next columns
     deviations: Floats  # [inner]
     gaps: Floats32  # [(width + 1)·height] this block of columns, then the last one's suffix minima
     prefix: Floats32  # [height] the rows' minima over this block so far
@@ -84,7 +86,7 @@ def sweep(
     for number in range(len(segments)):
         segment = history[segments[number] :]
         describe(segment, shape.inner, shape.width, work.rows)
-        direct = _lay_out_rows(segment, shape, work)
+        direct = _lay_out_rows(shape, work)
         for run in range(len(runs)):
             first, stop = runs[run, 0], runs[run, 1]
             profile = out[places[number] + first : places[number] + stop]
@@ -92,21 +94,19 @@ def sweep(
 
 
 @kernel(inner=True)
-def _lay_out_rows(segment: Floats, shape: Shape, work: Workspace) -> int:
+def _lay_out_rows(shape: Shape, work: Workspace) -> int:
     """Put the rows into their lanes, and return how many are direct."""
     direct, peak = 0, 0.0
     for row in range(shape.width):
         slot, scale = work.slots[row], work.rows.scale[row]
         work.scale[slot] = scale
-        # A flat window is all zeros: its gap is 1/2 from a shaped one, and 0 from its like.
-        work.shift[slot] = 0.0 if scale else -0.5
-        work.shift[shape.height + slot] = work.shift[slot] - 0.5
+        work.flatness[slot] = 0.0 if scale else 0.5
         if row == 0 or peak * scale > shape.fall:
             work.direct[direct] = row
             work.f[slot] = work.g[slot] = peak = 0.0
             direct += 1
         else:
-            work.f[slot], work.g[slot] = slide_terms(segment, work.rows, shape.inner, row)
+            work.f[slot], work.g[slot] = work.rows.f[row - 1], work.rows.g[row - 1]
         peak = max(peak, work.rows.norm[row])
     return direct
 
@@ -131,14 +131,20 @@ def _sweep_run(
     zero = np.float32(shape.zero)
     _fill_with_infinity(work.prefix)
     _fill_with_infinity(work.minima)
-    gap, distance, peak, place = zero, 0.0, 0.0, 0
-    for step in range(len(profile) + width - 1):
+    flat_rows = False
+    for at in range(0, height, LANES):
+        flat_rows |= (load(work.flatness, at) > 0) != 0
+    gap, peak, place = zero, 0.0, 0
+    steps = len(profile) + width - 1
+    first = max(first, 0)  # tells the compiler that no index counts from the end
+    for step in range(steps):
         column = first + step
-        if step % LANES == 0:
+        if step % SEEDS == 0:
             for number in range(direct):
-                deviate(segment, work.rows, work.direct[number], work.deviations)
-                ahead = covariances(work.deviations, points, columns.centre, column)
-                store(work.seeds, number * LANES, ahead)
+                deviate(segment, work.rows, np.intp(work.direct[number]), work.deviations)
+                for at in range(0, min(SEEDS, steps - step), LANES):
+                    ahead = covariances(work.deviations, points, columns.centre, column + at)
+                    store(work.seeds, number * SEEDS + at, ahead)
         scale = columns.scale[column]
         if step == 0 or peak * scale > shape.fall:
             deviate(points, columns, column, work.deviations)
@@ -148,14 +154,17 @@ def _sweep_run(
             # The last vector, moved up a lane, precedes the first.
             store(work.covariance, 0, load(work.covariance, height - 1))
             for number in range(direct):
-                seed = work.seeds[number * LANES + step % LANES]
+                seed = work.seeds[number * SEEDS + step % SEEDS]
                 work.covariance[work.slots[work.direct[number]]] = seed
-            f, g = slide_terms(points, columns, shape.inner, column)
+            f, g = columns.f[column - 1], columns.g[column - 1]
         peak = max(peak, columns.norm[column])
 
-        entering = max(_next_column(f, g, scale, place * height, work), zero)
-        leaving = work.minima[height + place]
-        work.minima[height + place] = entering
+        entering = _next_column(f, g, scale, place * height, work)
+        if flat_rows or not scale:
+            entering = _allow_for_flatness(np.float32(0.0 if scale else 0.5), place * height, work)
+        entering = max(entering, zero)
+        slot = np.uintp(height + place)
+        leaving, work.minima[slot] = work.minima[slot], entering
         place += 1
         if step >= width - 1:
             # A column whose least gap is above the answer changes no minimum at or under it.
@@ -169,30 +178,44 @@ def _sweep_run(
                     gap = step_down(work.minima, shape.rank, gap)
                 if may_rise and gap == last:
                     gap = step_up(work.minima, shape.rank, gap)
-                distance = math.sqrt(2.0 * shape.inner * gap) if gap > zero else 0.0
-            profile[step - width + 1] = distance
+            profile[step - width + 1] = gap
         if place == width:
-            for at in range((width - 1) * height - LANES, height - 1, -LANES):
+            for at in range(width * height - LANES, height - 1, -LANES):
                 store(work.gaps, at, minimum(load(work.gaps, at), load(work.gaps, at + height)))
             _fill_with_infinity(work.prefix)
             place = 0
+    for at in range(len(profile)):
+        profile[at] = math.sqrt(2.0 * shape.inner * profile[at]) if profile[at] > zero else 0.0
 
 
 @kernel(inner=True)
 def _next_column(f: float, g: float, scale: float, place: int, work: Workspace) -> np.float32:
     """Move the diagonals on, store the column's gaps at `place`, and return the least."""
     height = len(work.prefix)
-    shifts = 0 if scale else height
     lowest = spread(np.float32(np.inf))
     for at in range(height - LANES, -1, -LANES):
         covariance = muladd(load(work.f, at), g, load(work.covariance, at))
         covariance = muladd(load(work.g, at), f, covariance)
         store(work.covariance, at + LANES, covariance)
         gaps = convert(muladd(covariance * load(work.scale, at), -scale, 1.0), np.float32)
-        gaps += load(work.shift, shifts + at)
         store(work.gaps, place + at, gaps)
         store(work.prefix, at, minimum(gaps, load(work.prefix, at)))
-        lowest = minimum(lowest, gaps)
+        lowest = minimum(gaps, lowest)
+    return least(lowest)  # type: ignore[no-any-return]
+
+
+@kernel(inner=True)
+def _allow_for_flatness(flatness: np.float32, place: int, work: Workspace) -> np.float32:
+    """Correct the column at `place`, and return its least gap.
+
+    A flat window is all zeros, so its gap is not 1 but 1/2 from a shaped one, and 0 from its like.
+    """
+    lowest = spread(np.float32(np.inf))
+    for at in range(0, len(work.prefix), LANES):
+        gaps = load(work.gaps, place + at) - load(work.flatness, at) - flatness
+        store(work.gaps, place + at, gaps)
+        store(work.prefix, at, minimum(gaps, load(work.prefix, at)))
+        lowest = minimum(gaps, lowest)
     return least(lowest)  # type: ignore[no-any-return]
 
 

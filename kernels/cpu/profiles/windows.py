@@ -27,16 +27,21 @@ _TERMS_AT_ONCE = 64  # long sums go in two levels, so that rounding does not pil
 
 
 class Windows(NamedTuple):
-    """Consecutive inner windows. The mean is centre + residue, which is exact at any offset."""
+    """Consecutive inner windows. The mean is centre + residue, which is exact at any offset.
+
+    cov(i + 1, j + 1) = cov(i, j) + f(i)·g(j) + g(i)·f(j), as in Zimmerman et al.'s SCAMP.
+    """
 
     centre: Floats
     residue: Floats
     norm: Floats  # the root of the sum of squared deviations
     scale: Floats  # 1 / norm, or 0 if the window is flat
+    f: Floats
+    g: Floats
 
     @staticmethod
     def empty(count: int) -> "Windows":
-        return Windows(*np.empty((4, count + LANES)))
+        return Windows(*np.empty((len(Windows._fields), count + LANES)))
 
 
 @kernel()
@@ -61,30 +66,24 @@ def describe(points: Floats, inner: int, count: int, windows: Windows) -> None:
             squares += part
         norm = sqrt(squares - residue * residue / inner)
         scale = if_less(0.0, norm, 1.0 / norm, 0.0)
+        residue = residue / inner
+        entering = load(points, at + inner)
+        change = entering - origin
+        deviations = (entering - centre - residue) + (origin - centre - residue)
+        store(windows.f, at, change * 0.5)
+        store(windows.g, at, deviations - change / inner)
         store(windows.centre, at, centre)
-        store(windows.residue, at, residue / inner)
+        store(windows.residue, at, residue)
         store(windows.norm, at, norm)
         store(windows.scale, at, if_less(FLAT_RANGE * maximum(high, -low), high - low, scale, 0.0))
 
 
 @kernel(inner=True)
-def slide_terms(points: Floats, windows: Windows, inner: int, at: int) -> tuple[float, float]:
-    """Return the terms f, g with cov(i, j) = cov(i − 1, j − 1) + f(i)·g(j) + g(i)·f(j).
-
-    Zimmerman et al., "Matrix Profile XIV" (SCAMP), SoCC 2019.
-    """
-    entering, leaving = points[at + inner - 1], points[at - 1]
-    ahead = (entering - windows.centre[at]) - windows.residue[at]
-    behind = (leaving - windows.centre[at - 1]) - windows.residue[at - 1]
-    return (entering - leaving) / 2, ahead + behind
-
-
-@kernel(inner=True)
-def deviate(points: Floats, windows: Windows, at: int, deviations: Floats) -> None:
+def deviate(points: Floats, windows: Windows, at: int | np.intp, deviations: Floats) -> None:
     """Write one window's deviations from its mean."""
-    centre, residue = windows.centre[at], windows.residue[at]
+    window, centre, residue = points[at:], windows.centre[at], windows.residue[at]
     for offset in range(len(deviations)):
-        deviations[offset] = (points[at + offset] - centre) - residue
+        deviations[offset] = (window[offset] - centre) - residue
 
 
 @kernel(inner=True)
