@@ -9,6 +9,7 @@ the few profiles that matter are computed again.
 import bisect
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from shapewatch.kernels import progress
 from shapewatch.kernels.arrays import Flags, Floats, Floats32, Ints, Span
 from shapewatch.kernels.protocol.profiles import DeviceArray, ProfileEngine, ProfileSettings
 
-_FINEST_BLOCK = 16
+_BLOCK_STEP = 16
 _SCRATCH_SHARE = 8  # of the budget, one part in this many is for entries in passing
 _FLOOR_TEMPORARIES = 6  # arrays alive at once while floors are taken
 _FLOOR_SLACK = 1e-5  # relative; summaries and their arithmetic are float32
@@ -134,17 +135,21 @@ class ProfileMatrix:
     def _grow(self, needed: int) -> None:
         """Move to the finest layout that fits the budget, with room for the history to double."""
 
-        def layout(points: int) -> _Layout:
+        def layout(points: int, block: int) -> _Layout:
             return _Layout.of(points, block, self._settings)
 
-        block = 1
-        while layout(needed).size > self._room and block < needed:
-            block = max(2 * block, _FINEST_BLOCK)
-        wanted = min(2 * self._layout.points, self._settings.history or 2 * needed)
-        spare = bisect.bisect(
-            range(needed + 1, wanted + 1), self._room, key=lambda points: layout(points).size
-        )
-        old, new = self._layout, layout(needed + spare)
+        def fits(points: int, block: int) -> bool:
+            return layout(points, block).size <= self._room
+
+        old = self._layout
+        wanted = max(needed, min(2 * old.points, self._settings.history or 2 * needed))
+        if fits(needed, 1):
+            sizes = range(needed, wanted + 1)
+            new = layout(sizes[bisect.bisect(sizes, False, key=lambda n: not fits(n, 1)) - 1], 1)
+        else:
+            blocks = range(_BLOCK_STEP, wanted + _BLOCK_STEP, _BLOCK_STEP)
+            finest = bisect.bisect(blocks, False, hi=len(blocks) - 1, key=partial(fits, wanted))
+            new = layout(wanted, blocks[finest])
         if old.block != new.block or old.size + new.size > self._room:
             self._layout, self._ring, self._done = _Layout(0, 1, 0, 0), None, 0
         ring = self._xp.zeros(new.shape, np.float32)

@@ -8,6 +8,7 @@ from shapewatch.kernels.arrays import Floats, Ints
 from shapewatch.kernels.protocol.profiles import ZERO_DISTANCE, ProfileSettings
 
 _TOP_EXPONENT = 400  # squares of such values still add up without overflow
+_LEAST_FALL = 2.0  # at less, ordinary signals would restart all the time
 
 
 def rescaled(values: Floats, padding: int = 0) -> Floats:
@@ -26,11 +27,23 @@ def sound_runs(values: Floats, length: int) -> Ints:
     return runs[runs[:, 0] < runs[:, 1]]
 
 
-def greatest_fall(settings: ProfileSettings) -> float:
-    """Return how far a window's norm may fall below an earlier one's before a diagonal restarts.
+def zero_distance(settings: ProfileSettings) -> float:
+    """Return the distance up to which an engine reports 0, so that exact repeats tie exactly.
 
-    A float64 recurrence of `width` steps errs in a correlation by about 2⁻⁵³·√width·fall², and a
-    squared distance is 2·inner times that.
+    It passes `ZERO_DISTANCE` only for windows of thousands of points, where float64 runs out.
     """
-    error = 2 * settings.inner * 2.0**-53 * math.sqrt(settings.width)
-    return max(ZERO_DISTANCE / math.sqrt(error), 2.0)
+    return max(ZERO_DISTANCE, _LEAST_FALL * _rounding(settings))
+
+
+def greatest_fall(settings: ProfileSettings) -> float:
+    """Return how far a window's norm may fall below an earlier one's before a diagonal restarts."""
+    return zero_distance(settings) / _rounding(settings)
+
+
+def _rounding(settings: ProfileSettings) -> float:
+    """Estimate the distance computed for equal windows. It grows in step with a fall in norm.
+
+    A float64 recurrence of `width` steps errs in a correlation by about 2⁻⁵³·√width, and a squared
+    distance is 2·inner times that.
+    """
+    return math.sqrt(2 * settings.inner * 2.0**-53 * math.sqrt(settings.width))

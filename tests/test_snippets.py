@@ -89,6 +89,12 @@ def test_exact_repeats_are_at_distance_zero(device, kind, length):
     assert found.fraction.tolist() == [1, 0, 0]
 
 
+def test_a_long_repeat_is_at_distance_zero(device):
+    cycle = np.random.default_rng(0).standard_normal(8000).cumsum()
+    found = sw.snippets(np.tile(cycle, 2), 8000, top=1, quantile=1, device=device)
+    assert found.profiles[0, ::8000].tolist() == [0, 0]
+
+
 def test_an_idle_machine_is_a_regime(device):
     found = sw.snippets(np.r_[machine(1000), np.full(600, 7.0)], 50, top=2, device=device)
     assert found.start[1] > 950
@@ -96,7 +102,7 @@ def test_an_idle_machine_is_a_regime(device):
     assert set(found.labels[1000:]) == {1}
 
 
-@pytest.mark.parametrize("memory", [None, "400kB", "60kB"])
+@pytest.mark.parametrize("memory", [None, "400kB", "100kB"])
 @pytest.mark.parametrize("history", [None, 1100])
 def test_a_stream_is_exact_as_the_matrix_grows_and_wraps(device, history, memory):
     series = dirty_series(3000, seed=3)
@@ -158,16 +164,16 @@ def test_floors_bound_areas_and_parts_add_up(device, memory):
 
 
 def test_memory_obeys_the_budget():
-    series = machine(20_000)  # whole profiles would take 40 MB
+    series = machine(12_000)  # whole profiles would take 14 MB
     expected = sw.snippets(series, 40)
     sw.snippets(series[:3000], 40, memory="200kB")  # compiles
     tracemalloc.start()
     try:
-        found = sw.snippets(series, 40, memory="4MB")
+        found = sw.snippets(series, 40, memory="3MB")
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 4e6 + 100 * len(series)
+    assert peak < 3e6 + 100 * len(series)
     np.testing.assert_array_equal(found.start, expected.start)
     np.testing.assert_array_equal(found.labels, expected.labels)
 

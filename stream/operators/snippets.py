@@ -5,6 +5,7 @@ Imani et al., "Matrix Profile XIII: Time Series Snippets", ICBK 2018.
 
 import math
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ HISTORY = 100_000
 
 _SHORTEST_INNER = 3  # two points normalise to one of only two shapes
 _SEGMENTS_AN_UPDATE = 4  # an update sweeps half a segment in vain, so points wait for this many
+_CARRY_SLACK = 1e-6  # relative; covers the rounding of float32 profiles
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
 
@@ -163,15 +165,10 @@ class SnippetOperator(SeriesOperator[Snippets]):
         labels = np.full(windows, -1)
         if not reason:
             self._update(points)
-            settled = len(points.values) - length + 1
-            beyond_any = np.float32(4 * math.sqrt(self._settings.inner))
-            cover = np.where(sound[:settled], beyond_any, np.float32(np.nan))
-            segments = np.arange(first, first + settled, length)
-            for pick in range(self._top):
-                starts[pick] = _least_area(self._store, segments, starts[:pick], cover)
-                profiles[pick, :settled] = profile = self._store.profile(int(starts[pick]))
-                labels[:settled][profile < cover] = pick
-                np.minimum(cover, profile, out=cover)
+            settled = len(points.values) - length + 1  # `fill` may hold back the other windows
+            for pick, (start, profile, nearest) in enumerate(self._picks(first, sound[:settled])):
+                starts[pick], profiles[pick, :settled] = start, profile
+                labels[:settled][nearest] = pick
         return Snippets(
             start=starts,
             time=self._feed.times(starts),
@@ -186,6 +183,24 @@ class SnippetOperator(SeriesOperator[Snippets]):
             reason=reason,
             **self._feed.counts(),
         )
+
+    def _picks(self, first: int, sound: Flags) -> Iterator[tuple[int, Floats32, Flags]]:
+        """Yield each greedy pick's start, its profile, and the windows that it takes over."""
+        segments = np.arange(first, first + len(sound), self._settings.length)
+        beyond_any = np.float32(4 * math.sqrt(self._settings.inner))
+        cover = np.where(sound, beyond_any, np.float32(np.nan))
+        carried = np.zeros(len(segments))
+        for _ in range(self._top):
+            areas = _ranked(np.maximum(self._store.floors(cover), carried))
+            winner = _settle_least(self._store, segments, areas, cover)
+            profile = self._store.profile(int(segments[winner]))
+            nearest = profile < cover
+            yield int(segments[winner]), profile, nearest
+            # No area falls by more than the cover does, so these bounds serve the next pick.
+            gain = np.sum(cover - profile, where=nearest, dtype=np.float64)
+            carried = areas * (1 - _CARRY_SLACK) - gain * (1 + _CARRY_SLACK)
+            carried[winner] = np.inf
+            cover = np.minimum(cover, profile)
 
     def _sound_windows(self) -> Flags:
         """Tell, for each window of the history, whether it is not missing."""
@@ -209,19 +224,18 @@ class SnippetOperator(SeriesOperator[Snippets]):
         )
 
 
-def _least_area(store: ProfileStore, segments: Ints, taken: Ints, cover: Floats32) -> int:
-    """Return the segment, not yet taken, that leaves the least area; the earliest of equals.
+def _settle_least(store: ProfileStore, segments: Ints, areas: Floats, cover: Floats32) -> int:
+    """Return the index of the least area, the earliest of equals.
 
-    Floors give way to true areas, lowest first and ever more at once, until a true one leads.
+    `areas` starts as lower bounds. They give way to true areas, lowest first and ever more at
+    once, until a true one leads.
     """
-    areas = _ranked(store.floors(cover))
-    areas[np.searchsorted(segments, taken)] = np.inf
     known = np.zeros(len(areas), bool)
     while not known[(order := areas.argsort(kind="stable"))[0]]:
         ahead = max(known[order].argmax(), 1)  # floors that are ahead of every true area
         chosen = order[: min(ahead, np.count_nonzero(known) + 1)]
         areas[chosen], known[chosen] = _ranked(store.areas(segments[chosen], cover)), True
-    return int(segments[order[0]])
+    return int(order[0])
 
 
 def _ranked(areas: Floats) -> Floats:

@@ -29,7 +29,7 @@ def step_up(values: Floats32, rank: int, guess: np.float32) -> np.float32:
         short = rank + 1 - (len(values) - above)
         if short <= 0:
             return guess
-        guess = least(nearest)
+        guess = np.float32(least(nearest))
         if short <= count_bits(nearest <= guess):
             return guess
 
@@ -46,6 +46,6 @@ def step_down(values: Floats32, rank: int, guess: np.float32) -> np.float32:
         excess = below - rank
         if excess <= 0:
             return guess
-        guess = greatest(nearest)
+        guess = np.float32(greatest(nearest))
         if excess <= count_bits(nearest >= guess):
             return guess

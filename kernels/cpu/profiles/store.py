@@ -14,8 +14,8 @@ from shapewatch.kernels.cpu.profiles.reductions import sum_areas, summarize_bloc
 from shapewatch.kernels.cpu.profiles.sweep import SEEDS, Shape, Workspace, sweep
 from shapewatch.kernels.cpu.profiles.windows import Windows, describe
 from shapewatch.kernels.profile_matrix import ProfileMatrix
-from shapewatch.kernels.profile_planning import greatest_fall, rescaled, sound_runs
-from shapewatch.kernels.protocol.profiles import ZERO_DISTANCE, ProfileSettings
+from shapewatch.kernels.profile_planning import greatest_fall, rescaled, sound_runs, zero_distance
+from shapewatch.kernels.protocol.profiles import ProfileSettings
 
 DEFAULT_MEMORY = 10**9
 
@@ -37,7 +37,7 @@ class CpuProfileEngine:
     def __init__(self, settings: ProfileSettings, threads: int) -> None:
         inner, width = settings.inner, settings.width
         height = -(-width // LANES) * LANES
-        zero = ZERO_DISTANCE**2 / (2 * inner)
+        zero = zero_distance(settings) ** 2 / (2 * inner)
         self._shape = Shape(inner, width, height, settings.rank, greatest_fall(settings), zero)
         self._length = settings.length
 
