@@ -187,7 +187,9 @@ def _watch_fleet(wire: Wire, batch: int, folder: Path) -> None:
     ):
         _await_worked_off(pipeline, SENSORS * _LEARNED)
         total = SENSORS * (_LEARNED + _SECONDS * RATE)
-        elapsed, cpu = _timed(lambda: time.sleep(_SECONDS) or _await_worked_off(pipeline, total), link)
+        elapsed, cpu = _timed(
+            lambda: time.sleep(_SECONDS) or _await_worked_off(pipeline, total), link
+        )
         began = link.recv()
     delays = [1000 * (when - began - at // batch * batch / RATE) for at, when in heard if at >= 0]
     label = f"{wire}, {batch} a message"
@@ -201,7 +203,9 @@ def fleet() -> None:
     with tempfile.TemporaryDirectory() as folder:
         _watch_fleet(Wire.NATIVE, 10, Path(folder))
         _watch_fleet(Wire.JSON, 1, Path(folder))
-    show("peak memory", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3, "MB", at_most=1000)
+    show(
+        "peak memory", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3, "MB", at_most=1000
+    )
 
 
 PARTS = [fleet, batches, single_points]

@@ -307,7 +307,10 @@ OPERATOR = '[[operator]]\nkind = "alerts"\n'
         (SOURCE + OPERATOR + OPERATOR, r"operator\[1\]: name 'alerts' is taken"),
         (SOURCE + '[[operator]]\nkind = "motifs"', r"operator\[0\]: kind must be one of"),
         (SOURCE + '[[operator]]\nkind = "discords"', "needs the key 'lengths'"),
-        (SOURCE + '[[operator]]\nkind = "match"\nquery = "no.csv"', r"operator\[0\]: query.*no.csv"),
+        (
+            SOURCE + '[[operator]]\nkind = "match"\nquery = "no.csv"',
+            r"operator\[0\]: query.*no.csv",
+        ),
         (SOURCE + '[[operator]]\nkind = "join"\nthreshold = 1', "two sensors"),
         (SOURCE + OPERATOR + '[[sink]]\npath = "no/events"', r"sink\[0\]: path"),
         (SOURCE + OPERATOR + '[[sink]]\naddress = "tcp://*:5557"', r"sink\[0\]: binding"),
@@ -320,3 +323,30 @@ def test_a_mistake_is_reported_by_its_key_before_anything_opens(tmp_path, text, 
     with pytest.raises(ValueError, match=complaint):
         Pipeline(tmp_path / "pipeline.toml")
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def _json(**fields):
+    return json.dumps(fields).encode()
+
+
+@pytest.mark.parametrize(
+    ("wire", "usual", "with_topic", "unusual", "bad"),
+    [
+        ("json", _json(value=1), _json(value=1), _json(values=[1, None]), _json(value=1, seq=-1)),
+        ("text", b"signal 1", b"1", b"signal\t1 2", b"signal x"),
+        ("f32", b"\xff" * 4, bytes(4), bytes(8), b"\xff" * 5),
+    ],
+)
+def test_odd_messages_among_tiny_ones_are_read_as_they_are_alone(
+    sender, wire, usual, with_topic, unusual, bad
+):
+    with Running(sender, source={"wire": wire, "max_message": 100}) as pipeline:
+        for frames in ([b"pump", with_topic], [unusual], [bad], [usual * 50], [usual]):
+            sender.send(usual)
+            wait_until(lambda: pipeline._engine.sources[0].receiver._is_tiny)
+            for message in ([usual], frames, [usual]):
+                sender.send(*message)
+        wait_until(lambda: pipeline.metric("messages_total") == 20)
+    sensors = pipeline._engine.roster.sensors
+    assert {name: each.position for name, each in sensors.items()} == {"signal": 18, "pump": 1}
+    assert pipeline.metric("bad_messages_total") == 2

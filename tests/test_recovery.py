@@ -74,7 +74,10 @@ def test_no_event_is_lost_to_kills_and_repeats_are_identical(tmp_path):
 
 
 def run_once(tmp_path, values, first, operator=OPERATOR):
-    with Sender() as sender, Running(sender, operator, checkpoint={"path": tmp_path / "state"}) as pipeline:
+    with (
+        Sender() as sender,
+        Running(sender, operator, checkpoint={"path": tmp_path / "state"}) as pipeline,
+    ):
         before = pipeline.metric("messages_total")
         sender.send(*native("a", values, first))
         wait_until(lambda: pipeline.metric("messages_total") > before)

@@ -51,7 +51,9 @@ class Sensor:
         self._times: list[tuple[int, float | Times]] = []  # by offset into `_values`
         self._time_kind: str | None = None
 
-    def accept(self, values: "array[float]", seq: int | None, times: float | Times | None) -> int:
+    def accept(
+        self, values: "float | array[float]", seq: int | None, times: float | Times | None
+    ) -> int:
         """Take a message's samples and count the new ones, or raise ValueError and take none."""
         if times is not None:
             kind = "f" if isinstance(times, float) else times.dtype.kind
@@ -59,10 +61,19 @@ class Sensor:
                 if self._time_kind:
                     raise ValueError(f"{self.name!r} has changed its kind of times")
                 self._time_kind = kind
-        if seq is not None:
-            sequence, end = self.sequence, seq + len(values)
-            if seq == sequence.expected and end <= sequence.next_mark:
-                sequence.expected = end
+        sequence = self.sequence
+        if isinstance(values, float):
+            if seq is None or (seq == sequence.expected and seq < sequence.next_mark):
+                if seq is not None:
+                    sequence.expected = seq + 1
+                if times is not None:
+                    self._times.append((len(self._values), times))
+                self._values.append(values)
+                return 1
+            values = array("d", [values])
+        if seq is not None and values:
+            if seq == sequence.expected and seq + len(values) <= sequence.next_mark:
+                sequence.expected = seq + len(values)
             elif repeated := self._follow(seq, values):
                 values = values[repeated:]
                 times = None if times is None or isinstance(times, float) else times[repeated:]

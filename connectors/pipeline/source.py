@@ -45,8 +45,7 @@ class Source:
                 if not sensor.queued:
                     sensor.hear(now)
                     line.append(sensor)
-                if values:
-                    points += sensor.accept(values, seq, times)
+                points += sensor.accept(values, seq, times)
             except ValueError as error:
                 self.receiver.reject("refused", str(error))
         self.backlog.points += points

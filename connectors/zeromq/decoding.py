@@ -18,7 +18,8 @@ UNNAMED = "signal"  # the sensor of a message that names none
 
 # The sensor, its samples, the first one's sequence number, and the times of the first or of all.
 # A plain tuple, since a feed of single points makes hundreds of thousands a second.
-Message = tuple[str, "array[float]", int | None, float | Times | None]
+Message = tuple[str, "float | array[float]", int | None, float | Times | None]
+Number = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
 _CODES = ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
 _DTYPES = {np.dtype(code).name: np.dtype(f"<{code}") for code in _CODES}
@@ -27,7 +28,7 @@ _CLOCKS = {"unix_ns": "datetime64[ns]", "elapsed_ns": "timedelta64[ns]"}
 
 
 class _Stamped(msgspec.Struct, gc=False):
-    seq: Annotated[int, msgspec.Meta(ge=0, le=2**62)] | None = None
+    seq: Number | None = None
     time: int | float | str | None = None
     step: Annotated[float, msgspec.Meta(gt=0, le=1e9)] | None = None
     times: list[int | float | str | None] | None = None
@@ -52,7 +53,7 @@ def _native(frames: list[bytes]) -> Message:
     if len(frames) != 3:
         raise ValueError(f"a native message has 3 frames, not {len(frames)}")
     header = _decode_header(frames[1])
-    values = _samples(frames[2], header.dtype)
+    values = samples(frames[2], header.dtype)
     return frames[0].decode() or UNNAMED, values, header.seq, _times(header, len(values))
 
 
@@ -78,7 +79,10 @@ def _text(frames: list[bytes]) -> Message:
 
 
 def _bare(dtype: str, frames: list[bytes]) -> Message:
-    return _topic(frames) if len(frames) > 1 else UNNAMED, _samples(frames[-1], dtype), None, None
+    topic = _topic(frames) if len(frames) > 1 else UNNAMED
+    if not topic.isascii():
+        raise ValueError("the topic of bare samples must be ASCII")
+    return topic, samples(frames[-1], dtype), None, None
 
 
 DECODERS: dict[Wire, Callable[[list[bytes]], Message]] = {
@@ -96,7 +100,7 @@ def _topic(frames: list[bytes]) -> str:
     return frames[0].decode() or UNNAMED
 
 
-def _samples(data: bytes, dtype: str) -> "array[float]":
+def samples(data: bytes, dtype: str) -> "array[float]":
     if dtype == "float64":
         return array("d", data)
     if dtype not in _DTYPES:

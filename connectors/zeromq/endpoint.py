@@ -94,7 +94,9 @@ class Endpoint:
                 socket.connect(self.address)
         except zmq.ZMQError as error:
             verb = "bind" if self.bind else "connect to"
-            raise ValueError(f"cannot {verb} {self.address}: {zmq.strerror(error.errno or 0)}") from None
+            raise ValueError(
+                f"cannot {verb} {self.address}: {zmq.strerror(error.errno or 0)}"
+            ) from None
 
 
 def _read_certificate(path: Path) -> tuple[bytes, bytes | None]:

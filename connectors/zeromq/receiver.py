@@ -13,6 +13,7 @@ from shapewatch.connectors.notes import Notes, log
 from shapewatch.connectors.zeromq.choices import MAX_MESSAGE, Receiving, Wire
 from shapewatch.connectors.zeromq.decoding import DECODERS, Message
 from shapewatch.connectors.zeromq.endpoint import Endpoint
+from shapewatch.connectors.zeromq.tiny import SHORTCUTS, TINY, Shortcut
 
 QUEUED_MESSAGES = 10_000  # for each peer, inside ZeroMQ
 
@@ -28,6 +29,7 @@ _REFUSED = (
 _WATCHED = (
     _REFUSED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
 )
+_NO_WAIT = int(zmq.NOBLOCK)
 _receive_frame: Any = RawSocket.recv  # without the attribute look-ups of pyzmq's wrapper
 
 
@@ -47,6 +49,8 @@ class Receiver:
         self.drained = True  # whether the last `receive` emptied the queue
         self._topics = tuple(topics)
         self._max_message = max_message
+        self._shortcut, self._tiny_size = SHORTCUTS.get(wire), min(TINY, max_message)
+        self._is_tiny = False  # whether the last message was
         self._notes = Notes()
         self._greeted = False
         self._reconnect_at: float | None = None
@@ -71,54 +75,81 @@ class Receiver:
 
     def receive(self) -> list[Message]:
         """Return the next few milliseconds' worth of the messages that have arrived."""
-        decode, topics = DECODERS[self.wire], self._topics
-        messages = []
-        for frames in self._drain():
+        tiny: list[bytes] = []
+        others: list[list[bytes]] = []
+        self.drained = False
+        try:
+            if self._shortcut and self._is_tiny:
+                self._drain_tiny(self._shortcut, tiny, others)
+            else:
+                self._drain(others)
+        except zmq.Again:
+            self.drained = True
+        self.messages += len(tiny) + len(others)
+        if others:
+            self._is_tiny = len(others[-1]) == 1 and len(others[-1][0]) <= self._tiny_size
+        if self._shortcut and tiny:
             try:
-                message = decode(frames)
-            except (ValueError, TypeError, OverflowError, RecursionError) as error:
-                self.reject("malformed", f"it is not valid for wire {self.wire}: {error}")
-                continue
-            if not topics or self._wanted(frames, message[0]):
-                messages.append(message)
-        return messages
+                messages = self._shortcut.decode(tiny)
+            except (ValueError, RecursionError):
+                return self._decode([[frame] for frame in tiny] + others)
+            if self._topics:
+                messages = [each for each in messages if each[0].startswith(self._topics)]
+            return messages + self._decode(others)
+        return self._decode(others)
 
     def reject(self, subject: str, why: str) -> None:
         """Count a message as bad."""
         self.bad_messages += 1
         self._notes.warn(subject, f"skipped a message from {self.endpoint.address}: {why}")
 
-    def _wanted(self, frames: list[bytes], sensor: str) -> bool:
+    def _decode(self, received: list[list[bytes]]) -> list[Message]:
+        decode, topics = DECODERS[self.wire], self._topics
+        messages = []
+        for frames in received:
+            try:
+                message = decode(frames)
+            except (ValueError, TypeError, OverflowError, RecursionError) as error:
+                self.reject("malformed", f"it is not valid for wire {self.wire}: {error}")
+                continue
+            if not topics or self._is_wanted(frames, message[0]):
+                messages.append(message)
+        return messages
+
+    def _is_wanted(self, frames: list[bytes], sensor: str) -> bool:
         topic = frames[0].decode() if self.wire is Wire.JSON and len(frames) > 1 else sensor
         return topic.startswith(self._topics)
 
-    def _drain(self) -> list[list[bytes]]:
-        socket, largest, no_wait = self._socket, self._max_message, int(zmq.NOBLOCK)
-        messages = []
+    def _drain(self, messages: list[list[bytes]]) -> None:
         room = _BYTES_AT_ONCE
-        self.drained = False
-        try:
-            for _ in range(_MESSAGES_AT_ONCE):
-                frame = _receive_frame(socket, no_wait, False)
-                frames = [frame.bytes]
-                size = len(frame)
-                while frame.more:
-                    frame = _receive_frame(socket, no_wait, False)
-                    size += len(frame)
-                    if size <= largest:
-                        frames.append(frame.bytes)
-                if size <= largest:
-                    messages.append(frames)
-                else:
-                    self.messages += 1
-                    self.reject("oversized", f"its {size:,} bytes pass the limit of {largest:,}")
-                room -= size
-                if room < 0:
-                    break
-        except zmq.Again:
-            self.drained = True
-        self.messages += len(messages)
-        return messages
+        for _ in range(_MESSAGES_AT_ONCE):
+            room -= self._complete([], 0, True, messages)
+            if room < 0:
+                return
+
+    def _drain_tiny(self, shortcut: Shortcut, tiny: list[bytes], others: list[list[bytes]]) -> None:
+        socket, might_be_topic, most = self._socket, shortcut.might_be_topic, self._tiny_size
+        for _ in range(_MESSAGES_AT_ONCE):
+            frame = _receive_frame(socket, _NO_WAIT)
+            if len(frame) > most or (might_be_topic(frame) and socket.get(zmq.RCVMORE)):
+                self._complete([frame], len(frame), bool(socket.get(zmq.RCVMORE)), others)
+                return
+            tiny.append(frame)
+
+    def _complete(self, frames: list[bytes], size: int, more: bool, into: list[list[bytes]]) -> int:
+        """Read the rest of a message, keep it unless it is too large, and return its size."""
+        socket, largest = self._socket, self._max_message
+        while more:
+            frame = _receive_frame(socket, _NO_WAIT, False)
+            size, more = size + len(frame), frame.more
+            if size <= largest:
+                frames.append(frame.bytes)
+        if size <= largest:
+            into.append(frames)
+        else:
+            self.messages += 1
+            self.reject("oversized", f"its {size:,} bytes pass the limit of {largest:,}")
+        return size
 
     def tend(self) -> None:
         """Report on the connection, and renew it where ZeroMQ has given up."""
