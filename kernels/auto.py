@@ -8,7 +8,7 @@ import numpy as np
 
 from shapewatch.kernels.arrays import Floats, Floats32, Ints, Span
 from shapewatch.kernels.cpu.backend import CpuBackend
-from shapewatch.kernels.cuda.probe import why_unusable
+from shapewatch.kernels.cuda.probe import gpu_count, why_unusable
 from shapewatch.kernels.protocol import Backend
 from shapewatch.kernels.protocol.dtw import DtwScan, Hits, Queries, Request, ScanSettings
 from shapewatch.kernels.protocol.neighbors import Floor, Neighbors, NeighborSearch, NeighborSettings
@@ -41,11 +41,12 @@ class AutoBackend(CpuBackend):
         return _AutoProfileStore(self, settings)
 
     def gpu(self) -> Backend | None:
-        if why_unusable(self._number):
+        number = self._number % max(gpu_count(), 1)  # ranks on a node take its GPUs in turn
+        if why_unusable(number):
             return None
         from shapewatch.kernels.cuda.backend import CudaBackend
 
-        return CudaBackend(self._number, self.threads)
+        return CudaBackend(number, self.threads)
 
 
 class _Either(Generic[Primitive]):
