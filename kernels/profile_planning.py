@@ -11,13 +11,18 @@ _TOP_EXPONENT = 400  # squares of such values still add up without overflow
 _LEAST_FALL = 2.0  # at less, ordinary signals would restart all the time
 
 
-def rescaled(values: Floats, padding: int = 0) -> Floats:
-    """Return a copy times a power of two that keeps squares from underflowing, then zeros."""
+def rescaling(values: Floats) -> float:
+    """Return a power of two to multiply the values by, which keeps squares from underflowing."""
     largest = max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
-    copy = np.zeros(len(values) + padding)
-    power = min(_TOP_EXPONENT - math.frexp(largest)[1], 1023)
-    np.multiply(values, 2.0**power, out=copy[: len(values)])
-    return copy
+    return math.ldexp(1, min(_TOP_EXPONENT - math.frexp(largest)[1], 1023))
+
+
+def too_little_memory(settings: ProfileSettings, memory: int, needed: int) -> ValueError:
+    """Return the error for a budget in which an engine cannot work."""
+    return ValueError(
+        f"memory must be at least {needed:,} bytes for length {settings.length:,} "
+        f"and inner {settings.inner:,}, not {memory:,}; raise memory or inner, or downsample"
+    )
 
 
 def sound_runs(values: Floats, length: int) -> Ints:

@@ -14,7 +14,13 @@ from shapewatch.kernels.cpu.profiles.reductions import sum_areas, summarize_bloc
 from shapewatch.kernels.cpu.profiles.sweep import SEEDS, Shape, Workspace, sweep
 from shapewatch.kernels.cpu.profiles.windows import Windows, describe
 from shapewatch.kernels.profile_matrix import ProfileMatrix
-from shapewatch.kernels.profile_planning import greatest_fall, rescaled, sound_runs, zero_distance
+from shapewatch.kernels.profile_planning import (
+    greatest_fall,
+    rescaling,
+    sound_runs,
+    too_little_memory,
+    zero_distance,
+)
 from shapewatch.kernels.protocol.profiles import ProfileSettings
 
 DEFAULT_MEMORY = 10**9
@@ -44,10 +50,7 @@ class CpuProfileEngine:
         memory = settings.memory or DEFAULT_MEMORY
         workspace = 4 * height * (width + 32) + 8 * (width * SEEDS + inner)
         if 2 * workspace > memory:
-            raise ValueError(
-                f"memory must be at least {2 * workspace:,} bytes for length {settings.length:,} "
-                f"and inner {inner:,}, not {memory:,}; raise memory or inner, or downsample"
-            )
+            raise too_little_memory(settings, memory, 2 * workspace)
         self._threads = min(threads, memory // (2 * workspace))
         self.budget = memory - self._threads * workspace
         self.cells_at_once = self._threads * _CELLS_A_THREAD
@@ -58,7 +61,9 @@ class CpuProfileEngine:
         return array
 
     def load(self, points: Span) -> None:
-        self._history = Span(rescaled(points.values, padding=2 * LANES), points.start)
+        padded = np.zeros(len(points.values) + 2 * LANES)
+        np.multiply(points.values, rescaling(points.values), out=padded[: len(points.values)])
+        self._history = Span(padded, points.start)
 
     def compute(
         self, segments: Ints, windows: range, out: Floats32, rows: Ints, column: int
