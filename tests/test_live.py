@@ -8,8 +8,9 @@ import time
 import numpy as np
 import pytest
 import zmq
-from feeds import Program, Sender, free_address, native
 
+import shapewatch as sw
+from feeds import Program, Sender, free_address, native
 from support import json_rows, machine, run_program
 
 
@@ -121,3 +122,21 @@ def test_an_open_pipe_gets_events_results_and_a_clean_end(recording):
         program.process.stdin.flush()
         assert program.end() == 0
     assert json_rows(program.out)[-1]["points"] == 3100
+
+
+def test_join_follows_two_feeds():
+    a, b = machine(1500, 1), machine(1500, 2)
+    options = ["--socket=pull", "--threshold=0.4", "--warmup=300", "--format=json"]
+    with (
+        Sender() as left,
+        Sender() as right,
+        Program("join", left.address, right.address, *options) as program,
+    ):
+        left.series("flow", a)
+        right.series("flow", b)
+        program.await_text('"pair"')
+        assert program.end() == 0
+    operator = sw.JoinOperator(threshold=0.4, warmup=300)
+    expected = operator.push_a(a) + operator.push_b(b) + operator.finish()
+    found = [row for row in json_rows(program.out) if row.pop("sensor") == "a,b" and "event" in row]
+    assert sorted(found, key=repr) == sorted((pair.to_dict() for pair in expected), key=repr)

@@ -10,10 +10,10 @@ import urllib.request
 import numpy as np
 import pytest
 import zmq
-from feeds import Running, Sender, free_address, free_port, native, wait_until
 from zmq.auth import create_certificates, load_certificate
 
 import shapewatch as sw
+from feeds import Running, Sender, free_address, free_port, native, wait_until
 from shapewatch.connectors import Pipeline
 from shapewatch.connectors.zeromq import receiver
 from support import json_rows, machine
@@ -45,7 +45,7 @@ def test_every_operator_gives_what_it_gives_alone(sender, tmp_path):
         {"kind": "discords", "sensors": ["a*"], "lengths": "20:24"},
         {"kind": "snippets", "sensors": "b", "length": 50, "top": 2},
         {"kind": "match", "sensors": "a", "query": tmp_path / "query.txt", "threshold": 2},
-        {"kind": "join", "sensors": ["a", "b"], "threshold": 0.1, "warmup": 500},
+        {"kind": "join", "sensors": ["a", "b"], "threshold": 0.4, "warmup": 500},
     ]
     with Running(sender, *operators) as pipeline:
         for name, values in {"a": a, "b": b, "unwanted": b[:100]}.items():
@@ -54,7 +54,7 @@ def test_every_operator_gives_what_it_gives_alone(sender, tmp_path):
 
     assert pipeline.of("alerts") == all_events(sw.AlertOperator(), a) != []
     assert pipeline.of("match") == all_events(sw.MatchOperator(a[100:140], threshold=2), a) != []
-    join = sw.JoinOperator(threshold=0.1, warmup=500)
+    join = sw.JoinOperator(threshold=0.4, warmup=500)
     pairs = join.push_a(a) + join.push_b(b) + join.finish()
     assert sorted(pipeline.of("join"), key=repr) == sorted(pairs, key=repr) != []
     results = {refresh.operator: refresh.result for refresh in pipeline.results}

@@ -6,6 +6,7 @@ turns go to one pool, and those of the operators that can take minutes to anothe
 """
 
 import collections
+import heapq
 import math
 import queue
 import re
@@ -17,11 +18,11 @@ from dataclasses import dataclass
 
 from shapewatch.connectors.notes import log
 from shapewatch.connectors.pipeline.checkpoints import Checkpoints
-from shapewatch.connectors.pipeline.job import Job, Outcome, Plan, Turn
+from shapewatch.connectors.pipeline.job import Job, Plan, Turn
 from shapewatch.connectors.pipeline.reports import Refresh, Report
 from shapewatch.connectors.pipeline.roster import Roster
 from shapewatch.connectors.pipeline.sensor import Sensor
-from shapewatch.connectors.pipeline.source import Source
+from shapewatch.connectors.pipeline.source import Line, Source
 from shapewatch.connectors.sinks import Sink
 from shapewatch.connectors.zeromq.choices import MAX_SENSORS
 from shapewatch.kernels.cpu.pool import usable_cores
@@ -40,7 +41,7 @@ _LONGEST_DRAIN = 5  # how long after a stop a sender may keep it from emptying
 class Settings:
     max_sensors: int = MAX_SENSORS
     max_backlog: int = 2_000_000  # points of one source, past which it is not read
-    max_wait: float = 0.1  # seconds that a point waits for others before its operator's turn
+    max_wait: float = 0.1  # seconds between two turns of a sensor's operators
     silent_after: float | None = None  # seconds; by default, from each sensor's own pace
     keep_going: bool = True  # whether the others carry on when an operator fails
 
@@ -58,8 +59,8 @@ class Engine:
         self.roster = Roster(plans, self._report, settings.max_sensors)
         self.events: collections.Counter[tuple[str | None, str]] = collections.Counter()
         self._sinks, self._settings = sinks, settings
-        self._line: collections.deque[Sensor] = collections.deque()  # by first unread message
-        self._done: queue.SimpleQueue[tuple[Job, Outcome]] = queue.SimpleQueue()
+        self._line: Line = []
+        self._done: queue.SimpleQueue[tuple[Job, Turn]] = queue.SimpleQueue()
         self._running = 0
         self._stopped_at = math.inf
         self._tended = time.monotonic()
@@ -96,7 +97,7 @@ class Engine:
         while self._round():
             pass
         while self._line:
-            self._serve(self._line.popleft(), time.monotonic())
+            self._serve(self._line.pop()[2], time.monotonic())
         self._settle()
         if not self.checkpoints:
             for job in self.roster.jobs:
@@ -156,20 +157,19 @@ class Engine:
         return bool(unread)
 
     def _serve_line(self) -> bool:
-        """Give turns to the sensors that have waited long enough; tell whether more have."""
+        """Give turns to the sensors that are due; tell whether more are."""
         now = time.monotonic()
         until, line = now + _WORK_SLICE, self._line
         eager = any(source.backlog.points > _EAGER_POINTS for source in self.sources)
-        wait = 0 if eager else self._settings.max_wait
-        while line and line[0].heard + wait <= now:
+        while line and (eager or line[0][0] <= now):
             if now > until:
                 return True
-            self._serve(line.popleft(), now)
+            self._serve(heapq.heappop(line)[2], now)
             now = time.monotonic()
         return False
 
     def _serve(self, sensor: Sensor, now: float) -> None:
-        sensor.queued = False
+        sensor.queued, sensor.rests_until = False, now + self._settings.max_wait
         sensor.gather()
         for job in self.roster.jobs_of[sensor]:
             job.arrived = job.arrived or sensor.heard
@@ -177,7 +177,7 @@ class Engine:
 
     def _start(self, job: Job, now: float) -> None:
         if not job.running and not job.failed and (turn := job.next_turn(now)):
-            if job.is_brief(turn):
+            if turn.is_brief:
                 self._finish(job, job.work(turn))
             else:
                 self._launch(job, turn)
@@ -192,10 +192,10 @@ class Engine:
         """Take in the turns that other threads have finished, waiting a while for the first."""
         with suppress(queue.Empty):
             for _ in range(max(1, self._done.qsize())):
-                job, outcome = self._done.get(timeout=patience)
+                job, turn = self._done.get(timeout=patience)
                 job.running = False
                 self._running -= 1
-                self._finish(job, outcome)
+                self._finish(job, turn)
                 self._start(job, time.monotonic())
 
     def _settle(self) -> None:
@@ -204,17 +204,17 @@ class Engine:
             self._flush()
         self._flush()
 
-    def _finish(self, job: Job, outcome: Outcome) -> None:
+    def _finish(self, job: Job, turn: Turn) -> None:
         job.began = None
-        for event in outcome.events:
+        for event in turn.events:
             self._report(Report(job.label, job.plan.name, event))
-        if outcome.result is not None:
-            self._publish(job, outcome.result)
-        if outcome.error:
+        if turn.result is not None:
+            self._publish(job, turn.result)
+        if turn.error:
             if not self._settings.keep_going:
-                raise outcome.error
+                raise turn.error
             job.retire()
-            log.error("operator %r has stopped on %r: %r", job.plan.name, job.label, outcome.error)
+            log.error("operator %r has stopped on %r: %r", job.plan.name, job.label, turn.error)
         if self.checkpoints:
             self.checkpoints.offer(job)
 

@@ -18,71 +18,63 @@ class Backlog:
 
 
 class Inbox:
-    """One sensor's points for one operator. An int stands for a run of missing points."""
+    """One sensor's points for one operator. A chunk of None stands for a run of missing points."""
 
     def __init__(self) -> None:
         self.size = 0
         self.taken = 0  # points that the operator has been given
         self.skip = 0  # points to come whose place is already filled
         self._padded = 0  # missing points that `pad` put in ahead of a sensor's own account
-        self._items: deque[tuple[Chunk | int, Backlog | None]] = deque()
+        self._items: deque[tuple[Chunk | None, int, Backlog | None]] = deque()
 
-    def put(self, item: Chunk | int, backlog: Backlog | None = None) -> None:
+    def put(self, chunk: Chunk | None, size: int, backlog: Backlog | None = None) -> None:
         if self._padded:
-            counted = min(self._padded, item) if isinstance(item, int) else 0
+            counted = 0 if chunk else min(self._padded, size)
             self.skip += counted
             self._padded = self._padded - counted if counted else 0
         if self.skip:
-            skipped = min(self.skip, _length(item))
+            skipped = min(self.skip, size)
+            chunk, size = chunk and chunk.part(skipped, size), size - skipped
             self.skip -= skipped
-            item = _split(item, skipped)[1]
-        if size := _length(item):
-            backlog = None if isinstance(item, int) else backlog  # which takes no memory
-            self._items.append((item, backlog))
+        if size:
+            self._items.append((chunk, size, backlog))
             self.size += size
-            if backlog:
+            if chunk and backlog:
                 backlog.points += size
 
     def pad(self, count: int) -> None:
         """Add missing points, which stand in for a loss that sequence numbers may yet show."""
-        self._items.append((count, None))
+        self._items.append((None, count, None))
         self.size += count
         self._padded += count
 
     def take(self, most: int) -> list[Chunk]:
         chunks = []
         while self._items and most > 0:
-            item, backlog = self._items.popleft()
-            if _length(item) > most:
-                item, rest = _split(item, most)
-                self._items.appendleft((rest, backlog))
-            size = _length(item)
-            most, self.size, self.taken = most - size, self.size - size, self.taken + size
-            if backlog:
+            chunk, size, backlog = self._items.popleft()
+            if size > most:
+                self._items.appendleft((chunk and chunk.part(most, size), size - most, backlog))
+                chunk, size = chunk and chunk.part(0, most), most
+            most -= size
+            self.size -= size
+            self.taken += size
+            if chunk and backlog:
                 backlog.points -= size
-            chunks.append(Chunk(np.full(item, np.nan)) if isinstance(item, int) else item)
+            chunks.append(chunk or Chunk(np.full(size, np.nan)))
         return chunks
 
     def clear(self) -> None:
-        while self._items:
-            self.take(_length(self._items[0][0]))
+        for chunk, size, backlog in self._items:
+            if chunk and backlog:
+                backlog.points -= size
+        self._items.clear()
+        self.size = 0
 
     def state(self) -> dict[str, Any]:
-        items = [item for item, _ in self._items]
+        items = [[chunk, size] for chunk, size, _ in self._items]
         return {"taken": self.taken, "padded": self._padded, "items": items}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.taken = state["taken"]
-        for item in state["items"]:
-            self.put(item if isinstance(item, int) else Chunk(*item))
-        self._padded = state["padded"]
-
-
-def _length(item: Chunk | int) -> int:
-    return item if isinstance(item, int) else len(item.values)
-
-
-def _split(item: Chunk | int, at: int) -> tuple[Chunk | int, Chunk | int]:
-    if isinstance(item, int):
-        return at, item - at
-    return item.part(0, at), item.part(at, len(item.values))
+        for chunk, size in state["items"]:
+            self.put(chunk and Chunk(*chunk), size)
+        self.taken, self._padded = state["taken"], state["padded"]

@@ -7,9 +7,12 @@ import json
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
+
+from shapewatch.arguments import LARGEST_VALUE
 from shapewatch.connectors.pipeline.inbox import Inbox
 from shapewatch.connectors.pipeline.reports import Loss, Report
 from shapewatch.connectors.pipeline.sensor import Sensor
@@ -56,17 +59,16 @@ class Plan:
         return hashlib.sha256(text.encode()).hexdigest()
 
 
-class Turn(NamedTuple):
-    """The work handed to an operator at one time."""
+@dataclass(slots=True)
+class Turn:
+    """The work handed to an operator at one time, and what came of it."""
 
     pushes: list[tuple[int, Chunk]]  # by side
     refresh: bool
-    finish: bool
-
-
-class Outcome(NamedTuple):
-    events: list[Event]
-    result: Result | None
+    is_brief: bool = False  # so that handing it to another thread would cost more than doing it
+    finish: bool = False
+    events: list[Event] = field(default_factory=list)
+    result: Result | None = None
     error: Exception | None = None
 
 
@@ -77,6 +79,7 @@ class Job:
         self.plan, self.sensors = plan, sensors
         self.label = ",".join(sensor.name for sensor in sensors)
         self.inboxes = [Inbox() for _ in sensors]
+        self.is_prompt = plan.kind in _PROMPT_KINDS
         self.running = self.failed = False
         self.arrived: float | None = None  # when the oldest points in the inboxes were read
         self.began: float | None = None  # the same for the points of the turn under way
@@ -88,7 +91,7 @@ class Job:
             self.operator = plan.make()
         for sensor, inbox in zip(sensors, self.inboxes, strict=True):
             sensor.inboxes.append(inbox)
-        self._pushers = (
+        self._pushers: list[Callable[..., list[Event]]] = (
             [self.operator.push_a, self.operator.push_b]
             if len(sensors) == 2
             else [self.operator.push]
@@ -101,10 +104,6 @@ class Job:
     def points(self) -> int:
         return sum(inbox.taken for inbox in self.inboxes)
 
-    @property
-    def is_prompt(self) -> bool:
-        return self.plan.kind in _PROMPT_KINDS
-
     def rest(self, now: float) -> None:
         """Start the wait for the next result."""
         self._refresh_at = now + (self.plan.every or _CHECKUP_SECONDS)
@@ -114,44 +113,54 @@ class Job:
 
     def next_turn(self, now: float) -> Turn | None:
         """Take what can be worked on now out of the inboxes."""
-        if pushes := self._take():
+        first, last = self.inboxes[0], self.inboxes[-1]
+        is_brief = self._was_brief and first.size <= _BRIEF_POINTS
+        pushes = self._take(0, _POINTS_A_TURN) if first is last else self._take_both()
+        if pushes:
             self._stale, self.began = True, self.arrived
-        if not (self.inboxes[0].size or self.inboxes[-1].size):
+        if not (first.size or last.size):
             self.arrived = None
-        if refresh := self.is_due(now):
+        if self.is_due(now):
             self._stale = False
-        return Turn(pushes, refresh, False) if pushes or refresh else None
+            return Turn(pushes, refresh=True, is_brief=is_brief and not self.plan.every)
+        return Turn(pushes, False, is_brief) if pushes else None
 
-    def _take(self) -> list[tuple[int, Chunk]]:
-        if len(self.inboxes) == 1:
-            return [(0, chunk) for chunk in self.inboxes[0].take(_POINTS_A_TURN)]
+    def _take(self, side: int, most: int) -> list[tuple[int, Chunk]]:
+        return [(side, chunk) for chunk in self.inboxes[side].take(most)]
+
+    def _take_both(self) -> list[tuple[int, Chunk]]:
         pushes = []
         for side in sorted((0, 1), key=lambda side: self.inboxes[side].taken):
             lead = self.inboxes[side].taken - self.inboxes[1 - side].taken
-            room = min(_POINTS_A_TURN, self.operator.options["max_lead"] - lead)
-            pushes += [(side, chunk) for chunk in self.inboxes[side].take(room)]
+            pushes += self._take(
+                side, min(_POINTS_A_TURN, self.operator.options["max_lead"] - lead)
+            )
         return pushes
 
-    def is_brief(self, turn: Turn) -> bool:
-        """Tell whether a turn will cost less than handing it to another thread and back."""
-        return (
-            self._was_brief
-            and not turn.refresh
-            and sum(len(chunk.values) for _, chunk in turn.pushes) <= _BRIEF_POINTS
-        )
-
-    def work(self, turn: Turn) -> Outcome:
+    def work(self, turn: Turn) -> Turn:
         began = time.thread_time()
-        events: list[Event] = []
         try:
             for side, chunk in turn.pushes:
-                events += self._pushers[side](*chunk)
-            events += self.operator.finish() if turn.finish else self.operator.poll()
-            result = self.operator.result() if turn.refresh else None
+                turn.events += self._push(side, chunk)
+            turn.events += self.operator.finish() if turn.finish else self.operator.poll()
+            if turn.refresh:
+                turn.result = self.operator.result()
         except Exception as error:
-            return Outcome(events, None, error)
+            turn.error = error
         self._was_brief = self.is_prompt and time.thread_time() - began < _BRIEF_SECONDS
-        return Outcome(events, result)
+        return turn
+
+    def _push(self, side: int, chunk: Chunk) -> list[Event]:
+        try:
+            return self._pushers[side](chunk.values, chunk.times)
+        except ValueError:  # which changed nothing
+            too_large = np.abs(chunk.values) > LARGEST_VALUE
+            if not too_large.any():
+                raise
+        self.sensors[side].warn(
+            "size", f"sent values above {LARGEST_VALUE:g}, which count as missing"
+        )
+        return self._pushers[side](np.where(too_large, np.nan, chunk.values), chunk.times)
 
     def awaited(self) -> Sensor | None:
         """Return the side of a join for which the other, as far ahead as it may be, waits."""

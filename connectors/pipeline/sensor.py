@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from shapewatch.arguments import LARGEST_VALUE
 from shapewatch.connectors.notes import Notes
 from shapewatch.connectors.pipeline.inbox import Backlog, Inbox
 from shapewatch.connectors.pipeline.reports import Loss, Report, Silent
@@ -42,6 +41,7 @@ class Sensor:
         self.tally = Tally()
         self.position = 0  # points handed on, the missing ones included
         self.queued = False  # whether the engine has it in line to be gathered
+        self.rests_until = now  # so that a fast sensor's points gather between turns
         self.silent = False
         self.heard = now
         self._pause = 0.0  # the longest recent wait between messages
@@ -97,7 +97,7 @@ class Sensor:
             self._report(
                 Report(self.name, None, Loss(at=self.position, count=lost, seq=seq - lost))
             )
-            self._hand_on(min(lost, LONGEST_LOSS))
+            self._hand_on(None, min(lost, LONGEST_LOSS))
         return repeated
 
     def gather(self) -> None:
@@ -105,19 +105,18 @@ class Sensor:
         if not self._values or not self.backlog:
             return
         values, self._values = np.frombuffer(self._values), array("d")
-        sizes = np.abs(values)
-        if np.fmax.reduce(sizes) > LARGEST_VALUE:
-            values[sizes > LARGEST_VALUE] = np.nan
-            if np.any((sizes > LARGEST_VALUE) & (sizes < np.inf)):
-                self.warn("size", f"sent values above {LARGEST_VALUE:g}, which count as missing")
         self.tally.points += len(values)
         self.backlog.points -= len(values)  # each inbox counts them anew
-        self._hand_on(Chunk(values, self._gather_times(len(values))))
+        times = self._gather_times(len(values)) if self._times else None
+        self._hand_on(Chunk(values, times), len(values))
 
-    def _gather_times(self, count: int) -> Times | None:
+    def _gather_times(self, count: int) -> Times:
         stamps, self._times = self._times, []
-        if not stamps:
-            return None
+        parts = [stamp for _, stamp in stamps]
+        if len(parts) == count and all(isinstance(part, float) for part in parts):
+            return np.array(parts)
+        if sum(len(part) for part in parts if not isinstance(part, float)) == count:
+            return np.concatenate(parts) if len(parts) > 1 else np.asarray(parts[0])
         times = unknown_times(count, np.asarray(stamps[0][1]).dtype)
         for offset, stamp in stamps:
             if isinstance(stamp, float):
@@ -126,10 +125,10 @@ class Sensor:
                 times[offset : offset + len(stamp)] = stamp
         return times
 
-    def _hand_on(self, item: Chunk | int) -> None:
-        self.position += item if isinstance(item, int) else len(item.values)
+    def _hand_on(self, chunk: Chunk | None, size: int) -> None:
+        self.position += size
         for inbox in self.inboxes:
-            inbox.put(item, self.backlog)
+            inbox.put(chunk, size, self.backlog)
 
     def hear(self, now: float) -> None:
         """Note a sign of life, on joining the line."""

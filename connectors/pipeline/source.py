@@ -1,6 +1,6 @@
 """A receiver's messages, routed to their sensors."""
 
-from collections import deque
+import heapq
 
 from shapewatch.connectors.notes import Notes
 from shapewatch.connectors.pipeline.inbox import Backlog
@@ -8,6 +8,8 @@ from shapewatch.connectors.pipeline.roster import Roster
 from shapewatch.connectors.pipeline.sensor import Sensor
 from shapewatch.connectors.zeromq.choices import Receiving
 from shapewatch.connectors.zeromq.receiver import Receiver
+
+Line = list[tuple[float, str, Sensor]]  # a heap of the sensors with news, by when they are due
 
 _REMEMBERED_STRANGERS = 100_000
 _OVERLOAD_SECONDS = 0.5
@@ -27,7 +29,7 @@ class Source:
         self._behind = 0.0  # seconds since the socket was last emptied
         self._notes = Notes()
 
-    def read(self, roster: Roster, line: deque[Sensor], now: float, most: int) -> bool:
+    def read(self, roster: Roster, line: Line, now: float, most: int) -> bool:
         """Pass on some messages, and put their sensors in line. Return whether there were any."""
         self.backlog.is_full = self.backlog.points >= most
         if self.backlog.is_full:
@@ -44,7 +46,7 @@ class Source:
                     continue
                 if not sensor.queued:
                     sensor.hear(now)
-                    line.append(sensor)
+                    heapq.heappush(line, (max(now, sensor.rests_until), sensor.name, sensor))
                 points += sensor.accept(values, seq, times)
             except ValueError as error:
                 self.receiver.reject("refused", str(error))
