@@ -1,5 +1,6 @@
-"""Reading files, beside pandas told everything that the reader must find out."""
+"""Reading files, beside pandas told all that the reader must find out; and drawing."""
 
+import io
 import resource
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import shapewatch as sw
 from harness import cpu_seconds, random_walk, show
 from shapewatch.connectors import read_series
 
@@ -87,4 +89,14 @@ def start_up() -> None:
     show("command over imports", ours / imports, at_most=3)
 
 
-PARTS = [text, pipe, start_up]
+def picture() -> None:
+    """Drawing and saving matches in 10,000,000 points with times."""
+    from shapewatch.connectors.plots import plot
+
+    index = pd.date_range("2024-01-01", periods=10_000_000, freq="s")
+    series = pd.Series(random_walk(len(index)), index)
+    result = sw.match(series, series.iloc[5000:5128], top=10)
+    show("to a PNG", cpu_seconds(lambda: plot(result, series).savefig(io.BytesIO()), 2), "s")
+
+
+PARTS = [text, pipe, start_up, picture]

@@ -7,13 +7,15 @@ if TYPE_CHECKING:
     from shapewatch.connectors.files import read_series
     from shapewatch.connectors.pipeline.pipeline import Pipeline
     from shapewatch.connectors.pipeline.reports import Refresh, Report
+    from shapewatch.connectors.plots import plot
 
-__all__ = ["Pipeline", "Refresh", "Report", "read_series"]
+__all__ = ["Pipeline", "Refresh", "Report", "plot", "read_series"]
 
 _HOMES = {
     "Pipeline": "pipeline.pipeline",
     "Refresh": "pipeline.reports",
     "Report": "pipeline.reports",
+    "plot": "plots",
     "read_series": "files",
 }
 

@@ -13,7 +13,7 @@ from shapewatch.results import Result
 Record = dict[str, Any]
 
 _ROWS_AT_ONCE = 10_000
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def records(result: Result) -> Iterator[Record]:
@@ -38,6 +38,13 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def printable(text: str) -> str:
+    """Spell out control characters, so that users' text cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
 def json_line(record: Record) -> str:
     return json.dumps({name: plain(value) for name, value in record.items()}) + "\n"
 
@@ -55,6 +62,7 @@ class CsvWriter:
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, str) and value.lstrip(" \n").startswith(_FORMULA_STARTS):
-        return f"'{value}"
-    return plain(value)
+    if not isinstance(value, str):
+        return plain(value)
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

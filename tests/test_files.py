@@ -413,6 +413,6 @@ def test_a_live_pipe_asks_for_the_date_order_rather_than_wait_for_days(pipe, mon
 
 def test_text_in_csv_output_cannot_become_a_formula():
     CsvWriter(text := io.StringIO(), ["query", "distance"]).write(
-        {"query": name, "distance": -1.0} for name in ["=1+1", " @x", "pump"]
+        {"query": name, "distance": -1.0} for name in ["=1+1", " @x", "\x1b[2J"]
     )
-    assert text.getvalue().splitlines()[1:] == ["'=1+1,-1.0", "' @x,-1.0", "pump,-1.0"]
+    assert text.getvalue().splitlines()[1:] == ["'=1+1,-1.0", "' @x,-1.0", "\\x1b[2J,-1.0"]

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
-from shapewatch.connectors.cli.console import printable
 from shapewatch.connectors.cli.options import Format
 from shapewatch.connectors.cli.printing import print_view
-from shapewatch.connectors.formats import CsvWriter, Record, json_line, records
+from shapewatch.connectors.formats import CsvWriter, Record, json_line, printable, records
 from shapewatch.events import Event
 from shapewatch.results import Result, format_cell
 
@@ -72,7 +71,7 @@ class LivePrinter:
             self._print([])
         else:
             origin = self._origin(sensor) | {"points": points}
-            self._print(origin | row for row in records(result))
+            self._print(origin | row for row in records(self._search.rows(result)))
 
     def _origin(self, sensor: str | None) -> Record:
         if sensor is None:
@@ -94,7 +93,7 @@ class LivePrinter:
             else event_columns(kind)
         )
         if self.has_results:
-            names += ["points", *self._sample.result().COLUMNS]
+            names += ["points", *self._search.rows(self._sample.result()).COLUMNS]
         return list(dict.fromkeys(names))
 
 

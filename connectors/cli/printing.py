@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from shapewatch.connectors.cli.console import printable, warn
+from shapewatch.connectors.cli.console import warn
 from shapewatch.connectors.cli.options import Format
-from shapewatch.connectors.formats import CsvWriter, json_line, records
+from shapewatch.connectors.formats import CsvWriter, json_line, printable, records
 from shapewatch.results import Result, format_cell
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def print_result(result: Result, view: View, style: Format) -> None:
     for note in result.notes():
         warn(note)
     if style is Format.JSON:
-        sys.stdout.writelines(map(json_line, records(result)))
+        sys.stdout.writelines(map(json_line, printable, records(result)))
     elif style is Format.CSV:
         CsvWriter(sys.stdout, list(result.columns())).write(records(result))
     else:

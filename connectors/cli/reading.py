@@ -1,7 +1,7 @@
 """A command's options for reading a file."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 from typer import Option
@@ -34,7 +34,8 @@ class Reading:
         self, source: str, named: Callable[[str], None] = lambda name: None
     ) -> Iterator[Chunk]:
         """Yield the points of a file or of standard input, saying how it was read."""
-        options: dict[str, Any] = asdict(self) | {"missing": self.missing or ()}
+        options = {each.name: getattr(self, each.name) for each in fields(Reading)}
+        options["missing"] = self.missing or ()
         return read_chunks(source, **options, say=say, warn=warn, named=named)
 
     def whole(self, source: str) -> Chunk:
