@@ -14,6 +14,7 @@ from shapewatch.kernels.cpu.pool import parallel_map
 LARGEST_VALUE = 1e100  # so that sums of squares cannot overflow
 MAX_LENGTHS = 100_000  # how many lengths one search takes
 _LARGEST_COUNT = 2**53
+_FEW = 64  # points that Python checks in less time than a call into NumPy takes
 _CHECKED_AT_ONCE = 1 << 19  # points
 
 
@@ -88,6 +89,8 @@ def as_numbers(name: str, values: Any) -> NDArray[Any]:
         array = np.asarray(values)
     except ValueError:
         raise ValueError(f"{name} must be a 1-D sequence of numbers, but is ragged") from None
+    if array is values and array.dtype.kind in "biuf":
+        return array
     if array.dtype == object and not any(isinstance(item, str | bytes) for item in array.flat):
         try:
             array = array.astype(np.float64)
@@ -104,6 +107,8 @@ def as_numbers(name: str, values: Any) -> NDArray[Any]:
 def check_sizes(name: str, values: NDArray[Any], threads: int = 1) -> bool:
     """Refuse a finite value too large to square and sum. Return whether all values are finite."""
     if values.dtype.kind != "f":
+        return True
+    if len(values) <= _FEW and sum(map(abs, values.tolist())) <= LARGEST_VALUE:
         return True
 
     def check(first: int) -> bool:

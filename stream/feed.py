@@ -44,9 +44,7 @@ class Feed:
         self.numbers: list[float] = []  # single points, waiting after `_chunks`
         self._chunks: list[Chunk] = []
         self._ring = Ring(np.float64)
-        self._lendable: Floats | None = (
-            None  # the last array checked, if kernels can use it as it is
-        )
+        self._lendable: Floats | None = None  # the last array checked, if fit for kernels as it is
 
     @property
     def start(self) -> int:
@@ -89,10 +87,12 @@ class Feed:
 
     def check(self, values: Any, times: Any, name: str = "values") -> Chunk:
         """Return a push as a chunk, or refuse it with nothing changed."""
-        array = as_series(name, np.atleast_1d(as_numbers(name, values)))
+        array = as_numbers(name, values)
+        if array.ndim != 1:
+            array = as_series(name, np.atleast_1d(array))
         finite = check_sizes(name, array, self._threads)
-        is_plain = finite and array.dtype == np.float64 and array.flags.carray
-        self._lendable = array if is_plain and len(array) > SLICE else None
+        is_plain = len(array) > SLICE and array.dtype == np.float64 and array.flags.carray
+        self._lendable = array if finite and is_plain else None
         times = index_times(values) if times is None else times
         if times is None:
             return Chunk(array)
@@ -155,6 +155,8 @@ class Feed:
         if not self.clock:
             return []
         self.clock.append(self._times_of(chunk, self.clock))
+        if not self.clock.gaps:
+            return []
         return [
             Gap(at=at, step=step, time=self.time(at), side=self.side)
             for at, step in self.clock.gaps.items()

@@ -19,7 +19,7 @@ class Filler:
 
     def settle(self, values: Floats, final: bool) -> Floats:
         """Return the points that can no longer change, with NaN for every kind of missing."""
-        if not self.held and np.isfinite(values).all():
+        if not self.held and np.count_nonzero(np.isfinite(values)) == len(values):
             self.anchor = float(values[-1]) if len(values) else self.anchor
             return values
 

@@ -17,10 +17,14 @@ Times = NDArray[Any]  # datetime64[ns] (UTC if they had a zone), timedelta64[ns]
 GAP_FACTOR = 10
 GAP_MEMORY = 64  # positive steps whose median is the usual step
 _STEPS_AT_ONCE = 4096
+_DTYPES = frozenset(map(np.dtype, ("float64", "datetime64[ns]", "timedelta64[ns]")))
+_NANOSECOND = np.timedelta64(1, "ns")
 
 
 def as_times(times: Any, count: int) -> Times:
     """Return `count` times as one of the three dtypes of `Times`."""
+    if type(times) is np.ndarray and times.shape == (count,) and times.dtype in _DTYPES:
+        return times
     array = np.atleast_1d(getattr(times, "values", times))  # pandas gives zoned times as UTC
     if array.shape != (count,):
         raise ValueError(f"times must hold one time for each of {count} values, not {array.shape}")
@@ -76,14 +80,27 @@ class Clock:
         both = np.concatenate((self._last, times))
         steps = both[1:] - both[:-1]  # NaN beside an unknown time, which is then no gap
         if steps.dtype.kind == "m":
-            steps = steps / np.timedelta64(1, "ns")
-        self.disordered += int(np.count_nonzero(steps <= 0))
-        forward = np.flatnonzero(steps > 0)
-        for first in range(0, len(forward), _STEPS_AT_ONCE):
-            block = forward[first : first + _STEPS_AT_ONCE]
-            self._find_gaps(steps[block], self.ring.stop + block)
+            steps = steps / _NANOSECOND
+        if not self._take_usual(steps):
+            self.disordered += int(np.count_nonzero(steps <= 0))
+            forward = np.flatnonzero(steps > 0)
+            for first in range(0, len(forward), _STEPS_AT_ONCE):
+                block = forward[first : first + _STEPS_AT_ONCE]
+                self._find_gaps(steps[block], self.ring.stop + block)
         self._last = both[-1:].copy()
         self.ring.append(times)
+
+    def _take_usual(self, steps: Floats) -> bool:
+        """Take a few steps cheaply, if all go forward and none can be a gap."""
+        if len(steps) > GAP_MEMORY or len(self._steps) < GAP_MEMORY:
+            return False
+        recent = np.concatenate((self._steps, steps))
+        ordered = recent.copy()
+        ordered.sort()  # NaN goes last; no 64 of these have a median below the 32nd
+        if not (ordered[0] > 0 and ordered[-1] <= GAP_FACTOR * ordered[GAP_MEMORY // 2 - 1]):
+            return False
+        self._steps = recent[-GAP_MEMORY:]
+        return True
 
     def _find_gaps(self, steps: Floats, positions: Ints) -> None:
         known = len(self._steps)

@@ -61,6 +61,17 @@ def test_gaps_follow_the_median_of_recent_steps(seed):
     assert result.disordered == (steps[1:] <= 0).sum()
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_small_pushes_of_jittery_times_find_the_gaps_of_one_large_push(seed):
+    rng = np.random.default_rng(seed)
+    times, values = rng.lognormal(0, 0.9, 3000).cumsum(), machine(3000)
+    times[[1000, 2000]] = np.nan, 0
+    cuts = [(values[at : at + 5], times[at : at + 5]) for at in range(0, 3000, 5)]
+    (events, _, result), (expected, _, _) = fed(*cuts, batch=1), fed((values, times))
+    assert events == expected != []
+    assert result.disordered == 1
+
+
 @pytest.mark.parametrize(
     "time",
     [
