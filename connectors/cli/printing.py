@@ -47,7 +47,7 @@ def print_result(result: Result, view: View, style: Format) -> None:
     for note in result.notes():
         warn(note)
     if style is Format.JSON:
-        sys.stdout.writelines(map(json_line, printable, records(result)))
+        sys.stdout.writelines(map(json_line, records(result)))
     elif style is Format.CSV:
         CsvWriter(sys.stdout, list(result.columns())).write(records(result))
     else:
