@@ -23,8 +23,9 @@ from shapewatch.kernels.profile_planning import (
     rescaling,
     sound_runs,
     too_little_memory,
+    zero_distance,
 )
-from shapewatch.kernels.protocol.profiles import ZERO_DISTANCE, ProfileSettings
+from shapewatch.kernels.protocol.profiles import ProfileSettings
 
 _SHARE_OF_FREE_MEMORY = 0.5
 _WARPS_A_PROCESSOR = 20
@@ -88,7 +89,7 @@ class CudaProfileEngine:
         starts = cupy.asarray(segments - self._start)
         places = cupy.asarray(rows * out.shape[1] + column - first)
         table, next_task = cupy.asarray(runs), cupy.zeros(1, np.uint64)
-        zero = ZERO_DISTANCE**2 / (2 * settings.inner)
+        zero = zero_distance(settings) ** 2 / (2 * settings.inner)
         shape = settings.inner, settings.width, settings.rank, greatest_fall(settings), zero
         work = starts, places, len(segments), table, len(runs), next_task
         sweep = as_struct(self._points, self._inners, *shape, *work, out, gaps, self._columns)
