@@ -1,11 +1,13 @@
 """Files as people save them give the right points, or a message that names the cause."""
 
 import bz2
+import csv
 import datetime
 import gzip
 import io
 import lzma
 import os
+import random
 import subprocess
 import sys
 import threading
@@ -70,6 +72,7 @@ SAME_THREE = {
     "pandas": ",0\n0,1.5\n1,-2.25\n2,3\n",
     "counter without a header": "7,1.5\n8,-2.25\n9,3\n",
     "counter with gaps": "x,Sample No.\n1.5,1\n-2.25,3\n3,9\n",
+    "numbered with a hash": "no,x\n#1,1.5\n#2,-2.25\n#3,3\n",
     "labels": "site,x\nRoom 12,1.5\nRoom 12,-2.25\nRoom 12,3\n",
     "all quoted": '"id","x"\n"1","1.5"\n"2","-2.25"\n"3","3"\n',
     "newline in a cell": 'x,note\n1.5,"a\n9,8"\n-2.25,5" pipe\n3,c\n',
@@ -222,6 +225,7 @@ def test_values(save, text, options, expected):
     ("text", "expected", "note"),
     [
         ("x\n1\nERR\n2\noops\n5\n", [1, NAN, 2, NAN, 5], "points: 2, the first on line 3: 'ERR'"),
+        ("7\n2\nEnd of 2 rows\n", [7, 2, NAN], "on line 3"),
         ("id,x\n1,about 4\n2,5\n3,7\n", [NAN, 5, 7], "on line 2: 'about 4'"),
         ("x\n#DIV/0!\n1\n", [NAN, 1], "on line 2: '#DIV/0!'"),
         (
@@ -258,6 +262,7 @@ def test_what_cannot_be_read_is_counted(save, text, expected, note):
         ('x\n"1,234"\n"2,345"\n', {}, r"line 2: '1,234' may be 1234 \(--decimal \.\)"),
         ("id;x\n1;950\n2;1.020\n", {}, r"line 3: '1.020' may be 1.02 "),
         ("time,x\n10:00,1,5\n10:01,2,25\n", {}, "more cells than the header"),
+        ("time,x\n10:00,1,5\n10:01,2\n10:02,7,5\n", {"column": "x"}, "more cells than the header"),
         ('x,note\n1,"oops\n7,a\n3,b\n', {}, "quote opened on line 2"),
         ("1\n", {"date_order": "us"}, "date_order must be"),
     ],
@@ -388,11 +393,42 @@ class Trickle(io.RawIOBase):
         return next(self.lines, b"")
 
 
+def trickled(text):
+    request = Request(None, None, (), None, None, None, print, pytest.fail, print)
+    return joined(read_text(lines.Lines(Trickle(text.encode()), is_pipe=True), request))
+
+
 @pytest.mark.parametrize("form", SAME_THREE)
 def test_a_trickle_gives_the_points_of_the_file(form):
-    request = Request(None, None, (), None, None, None, print, pytest.fail, print)
-    source = lines.Lines(Trickle(SAME_THREE[form].encode()), is_pipe=True)
-    assert joined(read_text(source, request)).values.tolist() == THREE
+    assert trickled(SAME_THREE[form]).values.tolist() == THREE
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_tables_come_back_from_a_file_and_from_a_pipe(save, seed):
+    rng = random.Random(seed)
+    count, digits = rng.choice([8, 40]), rng.choice([0, 1, 2, 6])
+    values = [round(rng.gauss(0, 50), digits) if rng.random() > 0.1 else NAN for _ in range(count)]
+    times = pd.date_range("2024-03-13 22:00", periods=count, freq="17min", unit="ns")
+    columns = {"id": range(count), "when": times, "site": "north 2"}
+    names = [name for name in columns if rng.random() < 0.5]
+    names.insert(rng.randint(0, len(names)), "level")
+    separator, mark = rng.choice([",.", ",,", ";.", ";,", "\t.", "\t,", "|."])
+    text = rng.choice(["", "Pump report\n\n", "# made 2024-04-01\n"]) + pd.DataFrame(
+        columns | {"level": values}
+    ).to_csv(
+        columns=names,
+        index=False,
+        sep=separator,
+        decimal=mark,
+        float_format=f"%.{digits}f",
+        na_rep=rng.choice(["", "NA", "?"]),
+        quoting=rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        lineterminator=rng.choice(["\n", "\r\n"]),
+        date_format=rng.choice([None, "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p"]),
+    )
+    for found in (read(save(text)), trickled(text)):
+        np.testing.assert_array_equal(found[0], values, text)
+        np.testing.assert_array_equal(found[1], times if "when" in names else None, text)
 
 
 def test_a_full_pipe_gives_the_points_of_the_file(pipe, save):

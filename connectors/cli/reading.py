@@ -35,7 +35,6 @@ class Reading:
     ) -> Iterator[Chunk]:
         """Yield the points of a file or of standard input, saying how it was read."""
         options = {each.name: getattr(self, each.name) for each in fields(Reading)}
-        options["missing"] = self.missing or ()
         return read_chunks(source, **options, say=say, warn=warn, named=named)
 
     def whole(self, source: str) -> Chunk:

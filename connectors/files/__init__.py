@@ -94,7 +94,9 @@ def read_chunks(
     request = Request(
         column=None if column is None else str(column),
         time_column=None if time_column is None else str(time_column),
-        missing=tuple(map(str, [missing] if np.isscalar(missing) else missing)),
+        missing=tuple(
+            map(str, () if missing is None else [missing] if np.isscalar(missing) else missing)
+        ),
         decimal=decimal,
         date_order=date_order,
         sheet=sheet,

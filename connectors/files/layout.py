@@ -36,7 +36,7 @@ class Layout:
 
 def find_separator(lines: Sequence[str], request: Request) -> str:
     """Return the separator that finds numbers in most lines, and leaves least text over."""
-    with_digits = [line for line in lines if re.search(r"\d", line) and line[0] != "#"]
+    with_digits = [line for line in lines if re.match(r"(?!#\D).*\d", line)]
     tried = [line[:_CHARACTERS_TRIED] for line in with_digits[-_LINES_TRIED:]]
     hits, splits, text = Counter[str](), Counter[str](), Counter[str]()
     for separator in _SEPARATORS:
@@ -100,18 +100,8 @@ def find_layout(lines: Sequence[str], separator: str, request: Request) -> Layou
         raise ValueError(f"a table may have {_MOST_COLUMNS:,} columns, not {width:,}")
     kinds = {column.index: column.kind for column in _columns(body, [], width)}
     kinds = {index: kind for index, kind in kinds.items() if kind in _VALUES}
-    roles = [_role(row, kinds) for row in rows]
 
-    start = next((at for at in with_values if roles[at] is _Role.DATA), with_values[0])
-    if width > 1 and _Role.NAMES not in roles[:start]:
-        later = [at for at in filled if start < at <= start + _HEADER_REACH]
-        if headers := [at for at in later if roles[at] is _Role.NAMES]:
-            start = next((at for at in later if at > headers[0] and roles[at] is _Role.DATA), start)
-    if len(rows[start]) > 1 and rows[start] == ["", *map(str, range(len(rows[start]) - 1))]:
-        start += 1  # pandas' header for columns without names
-    while start and _is_spoilt_data(rows, roles, start - 1, kinds):
-        start -= 1
-
+    start = _first_data_row(rows, filled, kinds, width) if kinds else with_values[0]
     above = [_uncommented(row, separator) for row in rows[:start]]
     at = _header_line(above, kinds, width, request)
     names = [] if at is None else above[at]
@@ -163,20 +153,38 @@ def _role(row: list[str], kinds: dict[int, Kind]) -> _Role:
     return _Role.NAMES if not has_values and 2 * texts > len(kinds) else _Role.OTHER
 
 
+def _first_data_row(
+    rows: list[list[str]], filled: list[int], kinds: dict[int, Kind], width: int
+) -> int:
+    roles = [_role(row, kinds) for row in rows]
+    data = [at for at in filled if roles[at] is _Role.DATA] or filled[-1:]
+    start = data[0]
+    if width > 1 and _Role.NAMES not in roles[:start]:  # then a header may yet follow
+        near = range(start, min(start + _HEADER_REACH, len(rows)))
+        if headers := [at for at in near if roles[at] is _Role.NAMES and at in filled]:
+            start = next((at for at in data if at > headers[0]), start)
+    if len(rows[start]) > 1 and rows[start] == ["", *map(str, range(len(rows[start]) - 1))]:
+        start += 1  # pandas' header for columns without names
+    while start and _is_spoilt_data(rows, roles, start - 1, kinds):
+        start -= 1
+    return start
+
+
 def _is_spoilt_data(
     rows: list[list[str]], roles: list[_Role], at: int, kinds: dict[int, Kind]
 ) -> bool:
     """Tell whether a row just above the data is data too, with missing or unreadable cells."""
     row = rows[at]
     cells = [row[index] for index in kinds if index < len(row)]
-    if is_comment(row) or not row or (any(row) and all(cell in ("", "-") for cell in cells)):
+    if is_comment(row) or not row or set(cells) - {""} == {"-"}:  # a dash there stands for a unit
         return False
     if any(kind is not Kind.NUMBER for kind in kinds.values()):
         return roles[at] is _Role.NOTE  # a point has a time
     unmeasured = (cell.casefold() in MISSING or _ERROR.fullmatch(cell) for cell in cells)
-    if all(unmeasured) and (any(row) or len(row) == 1):
-        return True
-    return _Role.NAMES in roles[:at] and any(Kind.of(cell) is Kind.NUMBER for cell in cells)
+    is_below_header = _Role.NAMES in roles[:at]
+    if all(unmeasured):  # without a header, a row of bare separators ends a title
+        return is_below_header or len(row) == 1 or any(cells)
+    return is_below_header and any(Kind.of(cell) is Kind.NUMBER for cell in cells)
 
 
 def _header_line(
@@ -188,12 +196,12 @@ def _header_line(
         row = rows[at]
         names = [cell for cell in row if re.search(r"[^-=_\s]", cell)]  # not a ruled line
         wanted = simplified(request.column or "")
-        return (
+        return (  # what counts most comes first
             bool(wanted) and not wanted.isdigit() and wanted in map(simplified, names),
-            2 * sum(bool(_UNIT.fullmatch(name)) for name in names) <= len(names),
+            2 * sum(bool(_UNIT.fullmatch(name)) for name in names) <= len(names),  # no units
             sum(Kind.of(row[index]) is Kind.TEXT for index in kinds if index < len(row))
             * bool(names),
-            not any(row[width:]),
+            not any(row[width:]),  # no wider than the table
             any(re.search("(?i)time|date", name) for name in names) and width > 1,
             at,
         )

@@ -17,6 +17,8 @@ _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|summe?|mean|average)\W*")
 
 
 class RowReader:
+    """Reads one table's rows, block after block."""
+
     def __init__(self, layout: Layout, plan: Plan, request: Request, *, eager: bool) -> None:
         self._layout, self._plan, self._request = layout, plan, request
         self._eager = eager  # tell of the first trouble at once, as the end may never come
@@ -92,10 +94,9 @@ class RowReader:
         if stamp is None:
             return False
         no_value = unreadable or len(row) <= self._plan.signal.index or not any(row[1:])
-        is_word = Kind.of(stamp.strip()) is Kind.TEXT and not re.search(r"\d", stamp)
-        return (no_value or is_word) and Kind.of(stamp.strip()) is not self._plan.time_columns[
-            0
-        ].kind
+        kind = Kind.of(stamp.strip())
+        is_word = kind is Kind.TEXT and not re.search(r"\d", stamp)
+        return (no_value or is_word) and kind is not self._plan.time_columns[0].kind
 
     def _without_last_empties(
         self, values: np.ndarray, keep: np.ndarray, empty: np.ndarray, rows: Rows

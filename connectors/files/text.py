@@ -11,12 +11,7 @@ from shapewatch.connectors.files.numbers import decimal_mark, is_number
 from shapewatch.connectors.files.plan import Plan
 from shapewatch.connectors.files.points import RowReader
 from shapewatch.connectors.files.request import Request, UnclearError
-from shapewatch.connectors.files.rows import (
-    WHOLE_LINE,
-    Rows,
-    split_blocks,
-    split_line,
-)
+from shapewatch.connectors.files.rows import WHOLE_LINE, Rows, split_blocks, split_line
 from shapewatch.feed import Chunk
 
 _SAMPLE_LINES = 1000
@@ -69,11 +64,7 @@ def _study(head: str, request: Request, *, hasty: bool) -> tuple[Layout, Plan]:
     layout = find_layout(sample, separator, request)
     if separator == "," and len(layout.header) > 1:
         _refuse_loose_commas(layout)
-    kinds = [column.kind for column in layout.columns]
-    is_plain = (
-        len(kinds) == 1 or (Kind.TEXT not in kinds and layout.header) or layout.columns[0].is_time()
-    )
-    if hasty and len(layout.columns[0].sample) < 3 and not is_plain:
+    if hasty and not _is_evident(layout):
         raise UnclearError("too few rows to tell data from a title, and a count from a signal")
     numbers = (each.sample for each in layout.columns if each.kind is Kind.NUMBER)
     mark = decimal_mark(itertools.chain.from_iterable(numbers))
@@ -82,12 +73,19 @@ def _study(head: str, request: Request, *, hasty: bool) -> tuple[Layout, Plan]:
     return layout, Plan(layout.columns, request, mark=mark, hasty=hasty)
 
 
+def _is_evident(layout: Layout) -> bool:
+    first = layout.columns[0]
+    has_labels = any(column.kind is Kind.TEXT for column in layout.columns)
+    is_plain = len(layout.columns) == 1 or (bool(layout.header) and not has_labels)
+    return is_plain or first.is_time() or len(first.sample) >= 3
+
+
 def _refuse_loose_commas(layout: Layout) -> None:
     """Refuse a table like time,value over 12:00,1,5."""
     extra = layout.columns[len(layout.header) :]
-    if extra and layout.header[-1] and all(cell.isdigit() for cell in extra[0].sample):
+    if extra and layout.header[-1] and "".join(extra[0].sample).isdigit():
         before = layout.columns[len(layout.header) - 1]
-        if all(re.fullmatch(r"-?\d+", cell) for cell in before.sample):
+        if all(re.fullmatch(r"-?\d+", cell) for cell in before.sample if is_number(cell)):
             raise UnclearError(
                 f"line {layout.start + 1:,} has more cells than the header has names; if some "
                 "of its commas are decimal commas, save the file with semicolons or quotes"
@@ -105,6 +103,7 @@ def _upright(text: str, request: Request) -> str:
     titles = [split_line(line, separator) for line in above]
     if (
         len(cells) < 3
+        or 2 * sum(Kind.of(cell) is Kind.TEXT for cell in cells[:100]) >= len(cells[:100])
         or any(2 * sum(map(bool, title)) > len(cells) for title in titles)
         or any(Kind.of(cell) in (Kind.DATE, Kind.CLOCK) for cell in cells[:3])
     ):
