@@ -61,7 +61,7 @@ class Workspace(NamedTuple):
     covariance: Floats  # [LANES + height] a spare vector, then the last column
     seeds: Floats  # [width·SEEDS] the direct rows' covariances with the next columns
     deviations: Floats  # [inner]
-    gaps: Floats32  # [(width + 1)·height] this block of columns, then the last one's suffix minima
+    gaps: Floats32  # [height·(width + 1)] this block of columns, then the last one's suffix minima
     prefix: Floats32  # [height] the rows' minima over this block so far
     minima: Floats32  # [2·height] of a window's rows, then of its columns
 
@@ -159,9 +159,9 @@ def _sweep_run(
             f, g = columns.f[column - 1], columns.g[column - 1]
         peak = max(peak, columns.norm[column])
 
-        entering = _next_column(f, g, scale, place * height, work)
+        entering = _next_column(f, g, scale, place, work)
         if flat_rows or not scale:
-            entering = _allow_for_flatness(np.float32(0.0 if scale else 0.5), place * height, work)
+            entering = _allow_for_flatness(np.float32(0.0 if scale else 0.5), place, work)
         entering = max(entering, zero)
         slot = np.uintp(height + place)
         leaving, work.minima[slot] = work.minima[slot], entering
@@ -171,7 +171,7 @@ def _sweep_run(
             may_rise, may_drop = leaving <= gap or step == width - 1, entering < gap
             if may_rise or may_drop:
                 for at in range(0, height, LANES):
-                    rows = minimum(load(work.prefix, at), load(work.gaps, place * height + at))
+                    rows = minimum(load(work.prefix, at), load(work.gaps, _cell(at, place, work)))
                     store(work.minima, at, maximum(rows, zero))
                 last = gap
                 if may_drop:
@@ -180,9 +180,7 @@ def _sweep_run(
                     gap = step_up(work.minima, shape.rank, gap)
             profile[step - width + 1] = gap
         if place == width:
-            for at in range(width * height - LANES, height - 1, -LANES):
-                store(work.gaps, at, minimum(load(work.gaps, at), load(work.gaps, at + height)))
-            _fill_with_infinity(work.prefix)
+            _close_block(work)
             place = 0
     for at in range(len(profile)):
         profile[at] = math.sqrt(2.0 * shape.inner * profile[at]) if profile[at] > zero else 0.0
@@ -198,7 +196,7 @@ def _next_column(f: float, g: float, scale: float, place: int, work: Workspace) 
         covariance = muladd(load(work.g, at), f, covariance)
         store(work.covariance, at + LANES, covariance)
         gaps = convert(muladd(covariance * load(work.scale, at), -scale, 1.0), np.float32)
-        store(work.gaps, place + at, gaps)
+        store(work.gaps, _cell(at, place, work), gaps)
         store(work.prefix, at, minimum(gaps, load(work.prefix, at)))
         lowest = minimum(gaps, lowest)
     return least(lowest)  # type: ignore[no-any-return]
@@ -212,11 +210,28 @@ def _allow_for_flatness(flatness: np.float32, place: int, work: Workspace) -> np
     """
     lowest = spread(np.float32(np.inf))
     for at in range(0, len(work.prefix), LANES):
-        gaps = load(work.gaps, place + at) - load(work.flatness, at) - flatness
-        store(work.gaps, place + at, gaps)
+        gaps = load(work.gaps, _cell(at, place, work)) - load(work.flatness, at) - flatness
+        store(work.gaps, _cell(at, place, work), gaps)
         store(work.prefix, at, minimum(gaps, load(work.prefix, at)))
         lowest = minimum(gaps, lowest)
     return least(lowest)  # type: ignore[no-any-return]
+
+
+@kernel(inner=True)
+def _close_block(work: Workspace) -> None:
+    """Turn the block's gaps into suffix minima, and start a new prefix."""
+    for at in range(0, len(work.prefix), LANES):
+        lowest = spread(np.float32(np.inf))
+        store(work.prefix, at, lowest)
+        for cell in range(_cell(at, len(work.slots) - 1, work), _cell(at, 0, work), -LANES):
+            lowest = minimum(load(work.gaps, cell), lowest)
+            store(work.gaps, cell, lowest)
+
+
+@kernel(inner=True)
+def _cell(at: int, place: int, work: Workspace) -> int:
+    """Return where `work.gaps` keeps the vector `at` of a column. One column more stays infinite."""
+    return at * (len(work.slots) + 1) + place * LANES
 
 
 @kernel(inner=True)
