@@ -65,9 +65,9 @@ def against_stumpy() -> None:
     _stumpy_seconds(white_noise(200), 20)  # compiles
     for series, length in _paper_series():
         job = functools.partial(find, series, length)
-        repeats = 10 if len(series) < 10_000 else 2 if len(series) < HISTORY else 1
+        repeats = 5 if len(series) < 10_000 else 1
         ours = cpu_seconds(job, repeats)
-        theirs, timed = _stumpy_seconds(series, length)
+        theirs, timed = min(_stumpy_seconds(series, length) for _ in range(repeats))
         size, segments = f"{len(series)}/{length}", len(series) // length
         basis = f", scaled from {timed} of {segments} profiles" * (timed < segments)
         show(f"{size}: shapewatch", 1000 * ours, "ms")

@@ -34,6 +34,12 @@ def test_programs_get_the_rows_of_the_history(recording):
     assert [row["fraction"] for row in rows] == expected.fraction.tolist()
 
 
+def test_programs_can_ask_for_the_regimes(recording):
+    ended = run_program("snippets", recording, "--length", 40, "--regimes", "--format", "json")
+    expected = sw.snippets(SERIES, 40).regimes(shortest=40).to_frame()
+    assert pd.DataFrame(json_rows(ended.stdout))[expected.columns].equals(expected)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [(["--length", 500], "top=3 needs"), (["--length", 40, "--inner", 41], "inner must be")],

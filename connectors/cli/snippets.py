@@ -12,6 +12,7 @@ from shapewatch.connectors.cli.search import Common, Search, run_search
 from shapewatch.feed import SLICE
 from shapewatch.kernels.arrays import Floats
 from shapewatch.operators.snippets import HISTORY, SnippetOperator, Snippets
+from shapewatch.results import Result
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -35,6 +36,14 @@ def snippets(
     quantile: Annotated[
         float, Option(help="Windows are as near as about this share of their pieces.")
     ] = 0.05,
+    regimes: Annotated[
+        bool,
+        Option(
+            "--regimes",
+            help="In csv and json, a row for each regime instead of each snippet.",
+            rich_help_panel="Output",
+        ),
+    ] = False,
     memory: Annotated[
         str | None,
         Option(
@@ -65,7 +74,10 @@ def snippets(
     def check_size(_: int) -> None:
         on_files[-1].check_segments()
 
-    run_search(source, Search(operator, _view, check_size), common)
+    def rows(result: Snippets) -> Result:
+        return result.regimes(shortest=length) if regimes else result
+
+    run_search(source, Search(operator, _view, check_size, rows=rows), common)
 
 
 def _view(result: Snippets, operator: SnippetOperator) -> View:

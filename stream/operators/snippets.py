@@ -1,7 +1,4 @@
-"""Snippets: the few segments that best stand for a whole series.
-
-Imani et al., "Matrix Profile XIII: Time Series Snippets", ICBK 2018.
-"""
+"""Snippets: the few segments that best stand for a whole series."""
 
 import math
 import re

@@ -230,7 +230,7 @@ def _close_block(work: Workspace) -> None:
 
 @kernel(inner=True)
 def _cell(at: int, place: int, work: Workspace) -> int:
-    """Return where `work.gaps` keeps the vector `at` of a column. One column more stays infinite."""
+    """Return where `work.gaps` keeps the vector `at` of a column. Place `width` is infinite."""
     return at * (len(work.slots) + 1) + place * LANES
 
 
