@@ -11,9 +11,9 @@ from shapewatch.connectors.cli.events import EventPrinter, event_columns
 from shapewatch.connectors.cli.live import follow
 from shapewatch.connectors.cli.options import Source
 from shapewatch.connectors.cli.search import Common, Search
-from shapewatch.operators.alerts import HISTORY, LENGTHS, MARGIN, AlertOperator, Alerts
+from shapewatch.operators.alerts import HISTORY, KEEP, LENGTHS, MARGIN, AlertOperator, Alerts
 
-_OTHER_MARGINS = (1.2, MARGIN, 1.7, 2.0, 3.0, 5.0)
+_OTHER_MARGINS = (1.2, 1.4, MARGIN, 2.0, 3.0, 5.0)
 
 
 @command
@@ -36,15 +36,16 @@ def watch(
             history=history,
             lengths=parsed,
             margin=margin,
-            other_margins=() if endless else _OTHER_MARGINS,
+            other_margins=() if "://" in source else _OTHER_MARGINS,
+            keep=KEEP if endless else None,
             **common.engine.keywords(),
         )
 
     announce_compiling()
-    if common.live.applies_to(source):
-        follow(source, Search(operator, view=lambda result, watcher: ()), common)
-    else:
+    if not common.live.applies_to(source):
         _sum_up(_watch_file(source, operator(False), common), margin)
+    elif piped := follow(source, Search(operator, view=lambda result, watcher: ()), common):
+        _sum_up(piped.result(), margin)
 
 
 def _watch_file(source: str, operator: AlertOperator, common: Common) -> Alerts:

@@ -10,7 +10,7 @@ from shapewatch.kernels.arrays import Span
 
 
 class NoveltySettings(NamedTuple):
-    history: int  # at least 64, and 4 times the longest length
+    history: int  # at least 128, and 4 times the longest length
     lengths: tuple[int, ...]  # rising, from 4 up
     margins: tuple[float, ...]  # the first raises alerts; those of the others are only counted
 

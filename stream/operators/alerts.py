@@ -18,11 +18,11 @@ from shapewatch.results import Result, why_no_windows
 __all__ = ["Alert", "AlertOperator", "Alerts", "Stuck", "alerts"]
 
 HISTORY = 4096
-LENGTHS = (8, 32, 128)
-MARGIN = 1.4
+LENGTHS = (32, 64, 128)
+MARGIN = 1.6
 KEEP = 256
 
-_LEAST_HISTORY, _MOST_HISTORY = 64, 1 << 20
+_LEAST_HISTORY, _MOST_HISTORY = 128, 1 << 20
 _MOST_LENGTHS = 256
 _MOST_MARGINS, _WIDEST_MARGIN = 16, 1e6
 
@@ -195,9 +195,9 @@ def alerts(
     history : int
         How many points back a window's nearest neighbour is sought.
     lengths : int, range or list
-        Window lengths; by default 8, 32 and 128.
+        Window lengths; by default 32, 64 and 128.
     margin : float
-        How far a score must stand out from the series' own past, from 1 up; by default 1.4.
+        How far a score must stand out from the series' own past, from 1 up; by default 1.6.
     other_margins : list of float
         Margins whose alerts are only counted, in `by_margin`.
     fill : int

@@ -105,7 +105,7 @@ def has_shape(window: Floats) -> bool:
 
 @kernel(inner=True)
 def _raw_squares(history: Floats, first: int, window: Floats, limit: float) -> Vector:
-    """Return the squared distances to the windows from `first` on, or less once all pass `limit`."""
+    """Return the squared distances to the windows from `first` on, until all pass `limit`."""
     squares = spread(0.0)
     for part in range(0, len(window), _ABANDON_EVERY):
         for k in range(part, min(part + _ABANDON_EVERY, len(window))):

@@ -9,12 +9,19 @@ from shapewatch.kernels.arrays import Floats
 from shapewatch.kernels.cpu.distance import standardize
 from shapewatch.kernels.cpu.jit import kernel
 from shapewatch.kernels.cpu.lanes import LANES
-from shapewatch.kernels.cpu.novelty.levels import Gauge, learn, least_of_interest
+from shapewatch.kernels.cpu.novelty.levels import Gauge, known_score, learn
 from shapewatch.kernels.cpu.novelty.nearest import has_shape, nearest, squared_bound
 
-# What a gauge measures. The first three are also the places of those gauges.
+# What a gauge measures. The first three are also the places of those gauges, and the last gauge
+# is the roughness of the longest window.
 FROZEN, HIGH, LOW, ROUGH, RAW, SHAPE = range(6)
 
+# A score fires when it passes its level by (margin − 1) leeways. A leeway is the level itself, or
+# for scores that vary less, these shares of the level, of half the range, and of the noise.
+SHAPE_SHARE, RANGE_SHARE, NOISE_SHARE = 1 / 3, 0.2, 0.5
+# Leeways are wider before `MATURITY` points, while records are easily broken. That of the range,
+# which rests on single points, widens again from `OLD_AGE`, as chance gets more and more tries.
+MATURITY, OLD_AGE, WIDEST = 2048, 32_768, 2.5
 EPISODE_GAP = 32  # points; a firing window that starts this soon after the last is no new episode
 FREEZE_FACTOR = 4  # times the longest usual run of equal points,
 SHORTEST_FREEZE = 32  # and at least this many
@@ -24,8 +31,7 @@ ROUNDING = 2.0**-46  # of a value; so does one that differs by no more
 Record = Any
 MARGIN = np.dtype(
     [
-        ("wide", "f8"),  # the margin, for scores without a ceiling
-        ("narrow", "f8"),  # its cube root, for shapes and the range
+        ("excess", "f8"),  # the margin, less 1
         ("fired", "i8"),  # position of the last firing
         ("alerts", "i8"),
     ]
@@ -86,7 +92,7 @@ def _time_run(stream: Record, gauge: Gauge, value: float) -> None:
     """Measure runs of equal points. Their gauge ages by one a run, so a constant never warms up."""
     if value != stream.value:
         if stream.run:
-            learn(gauge, float(stream.run), 0.0, stream.history)
+            learn(gauge, float(stream.run), 0.0, True)
         stream.value, stream.run, stream.run_start = value, 0, stream.position
     stream.run += 1
     too_long = max(FREEZE_FACTOR * gauge.level, SHORTEST_FREEZE)
@@ -95,45 +101,55 @@ def _time_run(stream: Record, gauge: Gauge, value: float) -> None:
 
 @kernel(inner=True)
 def _judge(stream: Record, gauges: Any, margins: Any, history: Floats) -> None:
-    """Let each gauge test the newest window, and learn from it if a sample is due."""
+    """Let each gauge test the newest window, and learn from it."""
     middle = (gauges[HIGH].lagging[0] - gauges[LOW].lagging[0]) / 2
+    seen = gauges[HIGH].age + 1
+    caution = math.sqrt(math.sqrt(MATURITY / seen)) if seen < MATURITY else 1.0
+    range_leeway = _range_leeway(gauges, seen)
     for index in range(HIGH, len(gauges)):
         gauge = gauges[index]
-        if stream.present < gauge.length:
+        whole = stream.present >= gauge.length
+        level = gauge.lagging[0]
+        if gauge.cause <= LOW:  # the range learns from every point
+            base, leeway = middle if gauge.cause == HIGH else -middle, caution * range_leeway
+        elif whole:
+            base, leeway = 0.0, caution * level * (SHAPE_SHARE if gauge.cause == SHAPE else 1.0)
+        else:
             continue
-        base = middle if gauge.cause == HIGH else -middle if gauge.cause == LOW else 0.0
+        watching = whole and gauge.age >= gauge.warmup
         sample = stream.position >= gauge.due
         quiet_since = stream.position - gauge.length - EPISODE_GAP
 
-        # An open episode need not hear of every firing, each of which costs a full search.
-        enough = least_of_interest(gauge) if sample else math.inf
+        # An open episode hears only of the samples that fire, as each costs a full search.
+        enough = known_score(gauge, sample)
         for margin in margins:
-            if sample or margin.fired <= quiet_since:
-                enough = min(enough, _bar(gauge, base, margin))
-        score = _score(stream, gauge, history, enough) if enough < math.inf else math.nan
+            if watching and (sample or margin.fired <= quiet_since):
+                enough = min(enough, level + margin.excess * leeway)
+        score = _score(stream, gauge, history, enough)
         if math.isnan(score):
             continue
 
-        if score > enough:
-            for place, margin in enumerate(margins):
-                opens = margin.fired <= quiet_since
-                if (sample or opens) and score > _bar(gauge, base, margin):
-                    margin.fired = stream.position
-                    margin.alerts += opens
-                    if opens and place == 0:
-                        stream.opener, stream.score = index, _distance(gauge, history, score)
+        for place in range(len(margins) if watching and score > enough else 0):
+            margin = margins[place]
+            opens = margin.fired <= quiet_since
+            if (sample or opens) and score > level + margin.excess * leeway:
+                margin.fired = stream.position
+                margin.alerts += opens
+                if opens and place == 0:
+                    stream.opener, stream.score = index, _distance(gauge, history, score)
         if sample:
             gauge.due = stream.position + gauge.stride
-            learn(gauge, score, base, stream.history)
+        if sample or score > enough:
+            learn(gauge, score, base, sample)
 
 
 @kernel(inner=True)
-def _bar(gauge: Gauge, base: float, margin: Record) -> float:
-    """Return the score above which a gauge fires."""
-    if gauge.age < gauge.warmup:
-        return math.inf
-    factor = margin.wide if gauge.cause == RAW or gauge.cause == ROUGH else margin.narrow
-    return float(base + factor * (gauge.lagging[0] - base) + ROUNDING * abs(base))
+def _range_leeway(gauges: Any, seen: int) -> float:
+    high, low, rough = gauges[HIGH].lagging[0], -gauges[LOW].lagging[0], gauges[len(gauges) - 1]
+    widening = min(math.sqrt(seen / OLD_AGE), WIDEST) if seen > OLD_AGE else 1.0
+    noise = rough.lagging[0] / (rough.length - 2)
+    leeway = max(RANGE_SHARE * widening * (high - low) / 2, NOISE_SHARE * noise)
+    return float(leeway + ROUNDING * abs(high))
 
 
 @kernel(inner=True)
@@ -148,7 +164,7 @@ def _score(stream: Record, gauge: Gauge, history: Floats, enough: float) -> floa
     rounding = ROUNDING * abs(window[-1]) * math.sqrt(length)
     if gauge.cause == ROUGH:
         roughness = _roughness(window)
-        return roughness if roughness > rounding else 0.0
+        return roughness if roughness > rounding * math.sqrt(length) else 0.0
 
     if stream.position < stream.rested or not _has_neighbors(history, length):
         return math.nan
@@ -182,10 +198,10 @@ def _has_neighbors(history: Floats, length: int) -> bool:
     return len(history) >= 2 * length + LANES - 1
 
 
-@kernel(inner=True)
+@kernel("reassoc", inner=True)
 def _roughness(window: Floats) -> float:
-    """Return the Euclidean norm of the second differences."""
-    squares = 0.0
+    """Sum the sizes of the second differences. Squared, one step would outweigh a long rattle."""
+    sizes = 0.0
     for k in range(len(window) - 2):
-        squares += ((window[k + 2] - window[k + 1]) - (window[k + 1] - window[k])) ** 2
-    return math.sqrt(squares)
+        sizes += abs(window[k] + window[k + 2] - 2 * window[k + 1])
+    return sizes

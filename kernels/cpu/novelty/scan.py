@@ -19,8 +19,8 @@ _CAUSES = {
     rule.RAW: "raw",
     rule.SHAPE: "shape",
 }
-_SHORTEST_SHAPE = 32  # normalised, a shorter window is mostly blown-up noise
-_WARMUP_POINTS, _WARMUP_LENGTHS = 128, 6  # a gauge is silent for the greater
+_SHORTEST_SHAPE = 64  # normalised, a shorter window is too often blown-up noise
+_WARMUP_POINTS, _WARMUP_LENGTHS = 256, 6  # a gauge is silent for the greater
 _WARMUP_RUNS = 16
 _WORK_AT_ONCE = 1 << 35  # points × history × summed lengths, so that Ctrl-C is prompt
 
@@ -29,9 +29,9 @@ class CpuNoveltyScan:
     """Runs on one thread: each point's decision rests on the points before it."""
 
     def __init__(self, settings: NoveltySettings, threads: int) -> None:
-        self._gauges = _gauges(settings.lengths)
+        self._gauges = _gauges(settings)
         self._margins = np.array(
-            [(margin, math.cbrt(margin), -(2**62), 0) for margin in settings.margins], rule.MARGIN
+            [(margin - 1, -(2**62), 0) for margin in settings.margins], rule.MARGIN
         )
         self._streams = np.zeros(1, rule.STREAM)
         self._streams["history"], self._streams["value"] = settings.history, math.nan
@@ -84,16 +84,19 @@ class CpuNoveltyScan:
         return {"stream": self._streams, "gauges": self._gauges, "margins": self._margins}
 
 
-def _gauges(lengths: tuple[int, ...]) -> np.ndarray:
-    shortest, middle = lengths[0], lengths[len(lengths) // 2]
-    kinds = [(rule.FROZEN, 1), (rule.HIGH, shortest), (rule.LOW, shortest), (rule.ROUGH, middle)]
+def _gauges(settings: NoveltySettings) -> np.ndarray:
+    lengths = settings.lengths
+    shapes = [length for length in lengths if length >= min(_SHORTEST_SHAPE, lengths[-1])]
+    kinds = [(cause, lengths[0]) for cause in (rule.FROZEN, rule.HIGH, rule.LOW)]
     kinds += [(rule.RAW, length) for length in lengths]
-    kinds += [(rule.SHAPE, length) for length in lengths if length >= _SHORTEST_SHAPE]
+    kinds += [(rule.SHAPE, length) for length in shapes]
+    kinds += [(rule.ROUGH, length) for length in sorted({lengths[0], lengths[-1]})]
     gauges = new_gauges(len(kinds))
     gauges["cause"], gauges["length"] = zip(*kinds, strict=True)
     gauges["lag"] = gauges["length"]
+    gauges["youth"] = np.where(gauges["cause"] >= rule.RAW, settings.history, 0)
     windowed = gauges["cause"] >= rule.ROUGH
     gauges["stride"] = np.where(windowed, gauges["length"] // DELAY, 1)
-    gauges["warmup"] = np.maximum(_WARMUP_POINTS, _WARMUP_LENGTHS * gauges["length"])
+    gauges["warmup"] = np.maximum(_WARMUP_POINTS, _WARMUP_LENGTHS * gauges["length"] * windowed)
     gauges["warmup"][rule.FROZEN] = _WARMUP_RUNS
     return gauges
