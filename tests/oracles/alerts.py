@@ -105,7 +105,9 @@ def alerts(series, history, lengths, margin):
                 continue
             base = {"high": middle, "low": -middle}.get(gauge.cause, 0)
             level, start, sample = gauge.levels[-4], at + 1 - gauge.length, at >= gauge.due
-            leeway = {"raw": level, "rough": level, "shape": level / 3}.get(gauge.cause, range_leeway)
+            leeway = {"raw": level, "rough": level, "shape": level / 3}.get(
+                gauge.cause, range_leeway
+            )
             fires = gauge.age >= gauge.warmup and score > level + excess * leeway
             if fires and not np.isnan(series[start : at + 1]).any():
                 if opens := start > fired + 32:
