@@ -60,6 +60,19 @@ struct Pairing {
         double root = (cutoff * scan.scale[query] + scan.slack[query]) * scan.margin[query];
         return fmin(root * root, 3e38);
     }
+
+    // Lowers the cutoff to what a path of this cost proves, as plan.distance_bounds.
+    __device__ void tighten(float squared) const {
+        double root = sqrt((double)squared);
+        double at_most = (root * scan.margin[query] + scan.slack[query]) / scan.scale[query];
+        if (root < FAR / 2) atomicMin((u64*)scan.cutoffs + query, (u64)__double_as_longlong(at_most));
+    }
+
+    __device__ float unwarped_cost() const {
+        float cost = 0;
+        for (int k = 0; k < length; k++) cost += (point(k) - shape[k]) * (point(k) - shape[k]);
+        return cost;
+    }
 };
 
 // Moves ROWS rows on by a column. `diagonal` and `up` come from the row above them.
@@ -99,8 +112,11 @@ __device__ __forceinline__ float warp_dtw(const Pairing& p, bool live, float res
         int j = max(first, top - p.radius), stop = min(p.length, top + ROWS + p.radius);
         float diagonal = top == 0 ? 0 : j > first && j <= last + 1 ? row[(j - 1) * WARP] : BEYOND;
         int first_live = p.length, last_live = -1;
+        auto above = [&](int column) { return column <= last ? row[column * WARP] : BEYOND; };
+        float next = above(j), after_next = above(j + 1);  // fetched early, to hide the latency
         for (; j < stop; j++) {
-            float up = j <= last ? row[j * WARP] : BEYOND;
+            float up = next;
+            next = after_next, after_next = above(j + 2);
             int from_edge = j - top + p.radius;
             if (ROWS - 1 <= from_edge && from_edge <= 2 * p.radius)
                 next_column<false>(costs, points, p.shape[j], diagonal, up, 0, 0);
@@ -145,6 +161,7 @@ __device__ __forceinline__ float estimate(const Pairing& p, bool live, float* ro
 extern "C" __global__ void __launch_bounds__(BLOCK, 4) sift(const Scan scan) {
     float* row = scan.rows + thread_number() / WARP * scan.longest * WARP + lane_number();
     int missing = 0, flat = 0;
+    bool is_first = true;
     while (true) {
         u64 group = lane_number() == 0 ? atomicAdd(&scan.tally->next_group, 1) : 0;
         group = __shfl_sync(ALL_LANES, group, 0);
@@ -166,14 +183,15 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 4) sift(const Scan scan) {
 
         Pairing p{scan, query, scan.shape + offset, scan.lower + offset, scan.upper + offset,
                   length, (int)scan.radius[query], scan.points + window, shape};
-        float squared = estimate(p, at < piece.end && !is_missing && !is_flat, row);
-        if (squared > p.limit()) continue;
-        double root = sqrt((double)squared);
-        if (scan.best_only && root < FAR / 2) {  // as plan.distance_bounds
-            double at_most = (root * scan.margin[query] + scan.slack[query]) / scan.scale[query];
-            atomicMin((u64*)scan.cutoffs + query, (u64)__double_as_longlong(at_most));
-            if (squared > p.limit()) continue;
+        bool live = at < piece.end && !is_missing && !is_flat;
+        if (scan.best_only && is_first) {  // or else every warp's first DTW would run unpruned
+            float cost = warp_min(live ? p.unwarped_cost() : BEYOND);
+            if (lane_number() == 0) p.tighten(cost);
         }
+        is_first = false;
+        float squared = estimate(p, live, row);
+        if (scan.best_only && squared <= p.limit()) p.tighten(squared);
+        if (squared > p.limit()) continue;
         u64 place = atomicAdd(&scan.tally->found, 1);
         if (place < scan.room) scan.found[place] = {number << 40 | at, squared};
     }

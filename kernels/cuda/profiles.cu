@@ -29,7 +29,7 @@ struct Sweep {
     i64 run_count;
     u64* next_task;
     float* out;
-    float* gaps;  // for each warp, `columns` of HEIGHT
+    float* gaps;  // for each warp, `columns` of HEIGHT: gaps, stripes and seeds
     i64 columns;
 };
 
@@ -54,12 +54,12 @@ extern "C" __global__ void slide_terms(const double* points, i64 count, i64 leng
     out[i].g = out[i].deviation(entering) + out[i - 1].deviation(leaving);
 }
 
-// Adds up every `step`-th term of the covariance of two inner windows.
-__device__ double covariance(const Sweep& s, i64 i, i64 j, int first, int step) {
-    double i_centre = s.inners[i].centre, i_residue = s.inners[i].residue;
-    double j_centre = s.inners[j].centre, sum = 0;
-    for (int k = first; k < s.inner; k += step)
-        sum += ((s.points[i + k] - i_centre) - i_residue) * (s.points[j + k] - j_centre);
+__device__ double covariance(const Sweep& s, i64 i, i64 j) {
+    const double *a = s.points + i, *b = s.points + j;
+    double a_centre = s.inners[i].centre, a_residue = s.inners[i].residue;
+    double b_centre = s.inners[j].centre, sum = 0;
+#pragma unroll 4
+    for (int k = 0; k < (int)s.inner; k++) sum += ((a[k] - a_centre) - a_residue) * (b[k] - b_centre);
     return sum;
 }
 
@@ -106,6 +106,9 @@ __device__ __forceinline__ void sweep_run(const Sweep& s, i64 segment, Run run, 
     const int lane = lane_number(), width = s.width, stripe_count = (width + STRIPE - 1) / STRIPE;
     const float zero = s.zero;
     float* stripes = gaps + (i64)width * HEIGHT;
+    // The direct rows' covariances with the next WARP columns.
+    double* seeds = (double*)(stripes - lane + stripe_count * HEIGHT);
+    bool is_direct[ROWS];
     double f[ROWS], g[ROWS], scale[ROWS], covariances[ROWS];
     float shift[ROWS], prefix[ROWS], in_stripe[ROWS], column_minima[ROWS];
     EACH_ROW(v) {
@@ -115,45 +118,43 @@ __device__ __forceinline__ void sweep_run(const Sweep& s, i64 segment, Run run, 
         // A flat window is all zeros: its gap is 1/2 from a shaped one, and 0 from its like.
         shift[v] = !is_row ? FAR : row.scale ? 0 : -0.5f;
         prefix[v] = in_stripe[v] = column_minima[v] = FAR;
-        covariances[v] = 0;
-        if (lane * ROWS + v == 0 || !is_row) f[v] = g[v] = 0;
+        covariances[v] = 0, is_direct[v] = false;
+        if (!is_row) f[v] = g[v] = 0;
     }
 
     // A diagonal carries the rounding error of the largest windows it has passed, so a row or
     // column far below the peak since the last such one is computed from its points.
-    int last_direct_row = 0;
     double peak = 0;
     for (int row = 0; row < width; row++) {
-        if (peak * s.inners[segment + row].scale > s.fall) last_direct_row = row, peak = 0;
+        if (row == 0 || peak * s.inners[segment + row].scale > s.fall) {
+            EACH_ROW(v) is_direct[v] |= lane * ROWS + v == row;
+            peak = 0;
+        }
         peak = fmax(peak, s.inners[segment + row].norm);
     }
 
     float gap = zero, distance = 0, written = 0;
-    double seeds = 0;  // row 0's covariances with the next WARP columns
-    i64 steps = run.stop - run.first + width - 1;
+    int steps = run.stop - run.first + width - 1;
     for (int step = 0, place = 0; step < steps; step++) {
         i64 j = run.first + step;
         Inner column = s.inners[j];
-        if (step % WARP == 0) seeds = covariance(s, segment, min(j + lane, run.first + steps - 1), 0, 1);
+        if (step % WARP == 0) {
+            __syncwarp();
+            EACH_ROW(v) for (unsigned lanes = __ballot_sync(ALL_LANES, is_direct[v]); lanes; lanes &= lanes - 1) {
+                int row = (__ffs(lanes) - 1) * ROWS + v;
+                seeds[row * WARP + lane] = covariance(s, segment + row, j + min(lane, steps - 1 - step));
+            }
+            __syncwarp();
+        }
         if (step == 0 || peak * column.scale > s.fall) {
-            EACH_ROW(v) covariances[v] = covariance(s, segment + min(lane * ROWS + v, width - 1), j, 0, 1);
+            EACH_ROW(v) covariances[v] = covariance(s, segment + min(lane * ROWS + v, width - 1), j);
             peak = 0;
         } else {
             double before = __shfl_up_sync(ALL_LANES, covariances[ROWS - 1], 1);
-            double seed = __shfl_sync(ALL_LANES, seeds, step % WARP);
-            before = lane ? before : seed;
             EACH_ROW(v) {
                 double moved = fma(g[v], column.f, fma(f[v], column.g, before));
-                before = covariances[v], covariances[v] = moved;
-            }
-            double row_peak = 0;
-            for (int row = 0; last_direct_row && row <= last_direct_row; row++) {
-                if (row_peak * s.inners[segment + row].scale > s.fall) {
-                    double direct = warp_sum(covariance(s, segment + row, j, lane, WARP));
-                    EACH_ROW(v) if (lane * ROWS + v == row) covariances[v] = direct;
-                    row_peak = 0;
-                }
-                row_peak = fmax(row_peak, s.inners[segment + row].norm);
+                before = covariances[v];
+                covariances[v] = is_direct[v] ? seeds[(lane * ROWS + v) * WARP + step % WARP] : moved;
             }
         }
         peak = fmax(peak, column.norm);

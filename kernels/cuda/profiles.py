@@ -43,7 +43,7 @@ class CudaProfileEngine:
         self._settings = settings
         self._kernels = Kernels("profiles", ROWS=rows)
         self._mirror = Mirror(threads)
-        self._columns = settings.width + -(-settings.width // _STRIPE)
+        self._columns = settings.width + -(-settings.width // _STRIPE) + 2 * WARP
         self._floats_a_thread = rows * self._columns
 
         memory = settings.memory or int(_SHARE_OF_FREE_MEMORY * free_bytes())
