@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import njit, types
 from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -33,6 +33,11 @@ def kernel(*fastmath: str, inner: bool = False) -> Callable[[Function], Function
             fastmath=set(fastmath),
             no_cfunc_wrapper=True,
             no_cpython_wrapper=inner,
+        )
+        # numba would compile a callee again for each constant that it is passed.
+        resolve = compiled.get_call_template
+        compiled.get_call_template = lambda args, kws: resolve(
+            tuple(map(types.unliteral, args)), kws
         )
         if not inner:
             # With no writable cache folder numba raises; kernels then compile in each process.

@@ -70,10 +70,10 @@ def upload(values: Floats, target: DeviceArray, threads: int) -> None:
         return
     device, threads = cupy.cuda.Device().id, min(threads, _STAGING_THREADS)
     cupy.cuda.get_current_stream().synchronize()  # earlier kernels may still use the memory
+    stream = cupy.cuda.Stream.ptds  # a stream of each thread's own
 
     def copy_share(share: int) -> None:
         with cupy.cuda.Device(device):
-            stream = cupy.cuda.Stream(non_blocking=True)
             pinned = np.frombuffer(cupy.cuda.alloc_pinned_memory(8 * _STAGED_POINTS), np.float64)
             for first in range(share * _STAGED_POINTS, len(values), threads * _STAGED_POINTS):
                 part = values[first : first + _STAGED_POINTS]

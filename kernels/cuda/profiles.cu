@@ -67,20 +67,20 @@ __device__ double covariance(const Sweep& s, i64 i, i64 j) {
 __device__ inline float warp_least(float gap) { return __int_as_float(warp_min(__float_as_int(gap))); }
 __device__ inline float warp_most(float gap) { return __int_as_float(warp_max(__float_as_int(gap))); }
 
-// Returns the value at `rank` among the warp's minima, stepping there from a near guess.
-__device__ __forceinline__ float select(const float (&rows)[ROWS], const float (&columns)[ROWS],
-                                        int rank, float guess) {
+// Steps from a near guess toward the value at `rank` among the warp's minima, one way only.
+template <bool UP>
+__device__ __forceinline__ float step_to_rank(const float (&rows)[ROWS], const float (&columns)[ROWS],
+                                              int rank, float guess) {
     while (true) {
-        int below = 0, above = 0;
-        float lower = 0, higher = FAR;
+        int beyond = 0;
+        float nearest = UP ? FAR : 0;
         auto compare = [&](float value) {
-            if (value < guess) below++, lower = fmaxf(lower, value);
-            if (value > guess) above++, higher = fminf(higher, value);
+            if (UP ? value > guess : value < guess)
+                beyond++, nearest = UP ? fminf(nearest, value) : fmaxf(nearest, value);
         };
         EACH_ROW(v) compare(rows[v]), compare(columns[v]);
-        if (warp_sum(below) > rank) guess = warp_most(lower);
-        else if (2 * HEIGHT - warp_sum(above) <= rank) guess = warp_least(higher);
-        else return guess;
+        if (warp_sum(beyond) <= (UP ? 2 * HEIGHT - 1 - rank : rank)) return guess;
+        guess = UP ? warp_least(nearest) : warp_most(nearest);
     }
 }
 
@@ -105,7 +105,7 @@ __device__ __forceinline__ void sweep_run(const Sweep& s, i64 segment, Run run, 
                                           float* profile) {
     const int lane = lane_number(), width = s.width, stripe_count = (width + STRIPE - 1) / STRIPE;
     const float zero = s.zero;
-    float* stripes = gaps + (i64)width * HEIGHT;
+    float* stripes = gaps + width * HEIGHT;
     // The direct rows' covariances with the next WARP columns.
     double* seeds = (double*)(stripes - lane + stripe_count * HEIGHT);
     bool is_direct[ROWS];
@@ -133,7 +133,7 @@ __device__ __forceinline__ void sweep_run(const Sweep& s, i64 segment, Run run, 
         peak = fmax(peak, s.inners[segment + row].norm);
     }
 
-    float gap = zero, distance = 0, written = 0;
+    float gap = zero, written = 0;
     int steps = run.stop - run.first + width - 1;
     for (int step = 0, place = 0; step < steps; step++) {
         i64 j = run.first + step;
@@ -163,12 +163,12 @@ __device__ __forceinline__ void sweep_run(const Sweep& s, i64 segment, Run run, 
         if (place % STRIPE == 0 && step >= width) {
             int count = min(STRIPE, width - place);
             const float* following = stripe + 1 < stripe_count ? stripes + (stripe + 1) * HEIGHT : nullptr;
-            take_suffix_minima(gaps + (i64)(place + count - 1) * HEIGHT, count, following);
+            take_suffix_minima(gaps + (place + count - 1) * HEIGHT, count, following);
         }
         float entering = FAR, leaving = FAR, flat_shift = column.scale ? 0 : -0.5f;
         EACH_ROW(v) {
             float cell = (float)fma(covariances[v] * scale[v], -column.scale, 1.0) + (shift[v] + flat_shift);
-            gaps[(i64)place * HEIGHT + v * WARP] = cell = fmaxf(cell, zero);
+            gaps[place * HEIGHT + v * WARP] = cell = fmaxf(cell, zero);
             prefix[v] = fminf(prefix[v], cell), in_stripe[v] = fminf(in_stripe[v], cell);
             entering = fminf(entering, cell);
         }
@@ -178,18 +178,20 @@ __device__ __forceinline__ void sweep_run(const Sweep& s, i64 segment, Run run, 
 
         // A column whose least gap is above the answer changes no minimum at or under it.
         int window = step - width + 1;
-        if (window == 0 || (window > 0 && (entering < gap || __any_sync(ALL_LANES, leaving <= gap)))) {
-            const float* suffix = place % STRIPE ? gaps + (i64)place * HEIGHT : stripes + (stripe + 1) * HEIGHT;
+        bool may_drop = entering < gap, may_rise = __any_sync(ALL_LANES, leaving <= gap) || window == 0;
+        if (window >= 0 && (may_drop || may_rise)) {
+            const float* suffix = place % STRIPE ? gaps + place * HEIGHT : stripes + (stripe + 1) * HEIGHT;
             float row_minima[ROWS];
             EACH_ROW(v) row_minima[v] = place < width ? fminf(prefix[v], suffix[v * WARP]) : prefix[v];
-            gap = select(row_minima, column_minima, s.rank, gap);
-            distance = gap > zero ? sqrt(2.0 * s.inner * gap) : 0;
+            float before = gap;
+            if (may_drop) gap = step_to_rank<false>(row_minima, column_minima, s.rank, gap);
+            if (may_rise && gap == before) gap = step_to_rank<true>(row_minima, column_minima, s.rank, gap);
         }
         if (window >= 0) {
-            if (window % WARP == lane) written = distance;
+            if (window % WARP == lane) written = gap;
             bool is_last = step == steps - 1;
             if ((window % WARP == WARP - 1 || is_last) && lane <= window % WARP)
-                profile[run.first + window / WARP * WARP + lane] = written;
+                profile[run.first + window / WARP * WARP + lane] = written > zero ? sqrt(2.0 * s.inner * written) : 0;
         }
 
         if (place % STRIPE == 0 || place == width)
@@ -205,7 +207,7 @@ __device__ __forceinline__ void sweep_run(const Sweep& s, i64 segment, Run run, 
     }
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK) sweep(const Sweep s) {
+extern "C" __global__ void __launch_bounds__(BLOCK, ROWS <= 4 ? 6 : 1) sweep(const Sweep s) {
     float* gaps = s.gaps + thread_number() / WARP * s.columns * HEIGHT + lane_number();
     while (true) {
         u64 task = __shfl_sync(ALL_LANES, lane_number() == 0 ? atomicAdd(s.next_task, 1) : 0, 0);

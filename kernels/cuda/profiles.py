@@ -28,7 +28,7 @@ from shapewatch.kernels.profile_planning import (
 from shapewatch.kernels.protocol.profiles import ProfileSettings
 
 _SHARE_OF_FREE_MEMORY = 0.5
-_WARPS_A_PROCESSOR = 20
+_WARPS_A_PROCESSOR = 24
 _TASKS_A_WARP = 8
 _STRIPE = 8
 _COLUMNS_A_SHARE = 8192
