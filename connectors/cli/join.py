@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
@@ -10,6 +10,7 @@ from shapewatch.connectors.cli.app import command
 from shapewatch.connectors.cli.console import announce_compiling, showing_progress
 from shapewatch.connectors.cli.live import follow_pair
 from shapewatch.connectors.cli.match import Band, Spacing
+from shapewatch.connectors.cli.picture import Picture
 from shapewatch.connectors.cli.printing import View, print_result, table
 from shapewatch.connectors.cli.search import Common, Search
 from shapewatch.operators.join import (
@@ -84,10 +85,11 @@ def join(
     options = {name: value for name, value in options.items() if value is not None}
     options |= common.engine.keywords()
     announce_compiling()
+    picture = Picture(common.output.plot)
+    common = picture.recording(common, a, b)
     if "://" in a and "://" in b:
         options |= {"warmup": warmup, "max_lead": max_lead}
-        operator: Any = JoinOperator(**options)
-        follow_pair(a, b, Search(lambda endless: operator, _view), common)
+        follow_pair(a, b, Search(lambda endless: cast(Any, JoinOperator(**options)), _view), common)
         return
     if "://" in a + " " + b or a == b == "-":
         raise ValueError("join takes two files, of which one may be -, or two ZeroMQ addresses")
@@ -101,6 +103,7 @@ def join(
         operator.finish()
         result = operator.result()
     print_result(result, _view(result, operator), common.output.format)
+    picture.save(result)
 
 
 def _view(result: Pairs, _: JoinOperator) -> View:

@@ -90,6 +90,7 @@ class MatchOperator(SeriesOperator[Matches]):
 
     kind = "match"
     _endless = True
+    _slice = 1 << 24
 
     def __init__(
         self,

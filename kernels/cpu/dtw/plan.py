@@ -23,13 +23,14 @@ import numpy as np
 
 from shapewatch.kernels.arrays import Floats, Floats32, Ints
 from shapewatch.kernels.cpu.distance import standardize
-from shapewatch.kernels.cpu.dtw.envelope import slide_minimum
+from shapewatch.kernels.cpu.dtw.envelope import slide_envelope
 from shapewatch.kernels.cpu.jit import kernel
 from shapewatch.kernels.cpu.lanes import LANES
 from shapewatch.kernels.protocol.dtw import Queries
 
 ROUNDING = 2.0**-24
 FAR = 1e12  # a filter clips points to this size, so that sums of squares stay finite
+DEEPEST_CORNER = 10
 _LARGEST_LIMIT = 3e38
 
 
@@ -46,6 +47,8 @@ class Plan(NamedTuple):
     conditioning: Floats
     slack: Floats
     margin: Floats
+    peak: Floats  # the greatest size of a point of `shape`
+    corner: Ints  # rows and columns at each end of the DTW matrix, which come last in `order`
 
 
 def make_plan(queries: Queries, normalize: bool) -> Plan:
@@ -67,9 +70,12 @@ def make_plan(queries: Queries, normalize: bool) -> Plan:
         conditioning,
         slack=error * np.sqrt(2 * lengths),
         margin=1 + 2 * ROUNDING * (lengths + 16),
+        peak=np.empty(len(lengths)),
+        corner=np.minimum(lengths // 8, 3 + queries.radius // 16).clip(1, DEEPEST_CORNER),
     )
     keys = np.empty(size)
-    _fill_plan(queries, normalize, plan, keys, np.zeros(3 * lengths.max() + LANES, np.float32))
+    _fill_plan(queries, normalize, plan, keys, np.zeros((2, 3 * lengths.max() + LANES), np.float32))
+    plan.peak[:] = np.maximum.reduceat(abs(shape), queries.offsets[:-1])
     plan.order[:] = np.argsort(keys) - np.repeat(queries.offsets[:-1], lengths)
     return plan
 
@@ -93,18 +99,18 @@ def _fill_plan(queries: Queries, normalize: bool, plan: Plan, keys: Floats, room
                 shape[k] = (values[k] - center) * (1 / size)
 
         radius = min(queries.radius[query], length - 1)
-        for sign, envelope in ((1, plan.lower), (-1, plan.upper)):
-            for k in range(length + 2 * radius):
-                room[k] = sign * shape[min(max(k - radius, 0), length - 1)]
-            slide_minimum(room, length, 2 * radius + 1, 1)
-            for k in range(length):
-                envelope[first + k] = sign * room[k]
+        lower, upper = room[0], room[1]
+        for k in range(length + 2 * radius):
+            lower[k] = upper[k] = shape[min(max(k - radius, 0), length - 1)]
+        slide_envelope(lower, upper, length, 2 * radius + 1, 1)
 
         # A point tells most where the envelope is far from the mean, and little beside another.
         for k in range(length):
-            gap = max(plan.lower[first + k], -plan.upper[first + k])
+            plan.lower[first + k], plan.upper[first + k] = lower[k], upper[k]
+            gap = max(lower[k], -upper[k])
             crowding = (k % 2 > 0) + (k % 4 > 0) + (k % 8 > 0)
-            keys[first + k] = query + 0.5 + 0.3 * math.atan(0.5 * crowding - gap)
+            in_corner = min(k, length - 1 - k) < plan.corner[query]
+            keys[first + k] = query + (0.5 if in_corner else 0.3 * math.atan(0.5 * crowding - gap))
 
 
 @kernel(inner=True)

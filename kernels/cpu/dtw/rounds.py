@@ -4,6 +4,7 @@ Pieces are taken in a scrambled order, so that each batch is a fair sample of th
 then tighten early wherever the good matches lie, and too loose a threshold shows at once.
 """
 
+import itertools
 import threading
 from abc import ABC, abstractmethod
 
@@ -25,8 +26,14 @@ from shapewatch.kernels.protocol.dtw import (
     no_hits,
 )
 
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
+_GOLDEN_RATIO = np.uint32(2**32 * (5**0.5 - 1) / 2)  # whose multiples wrap around evenly
 _GROWTH = 3  # of one batch over the last, while cutoffs or the limit may cut the work short
+# Cells of DTW matrices, were none pruned:
+_GUESS_COST = 100  # for each window
+_CELLS_A_THREAD = 1 << 27  # worth waking a thread for
+_CELLS_A_REPORT = 1 << 17  # for each window of a full batch, between reports of progress
+_MOST_SEEDS = 1000
+_SETTLED_ALONE = 64  # candidates
 _FAIR_SAMPLE = 1 << 17  # hits; more than a few unusual pieces can hold
 _TIE = 1 + 2.0**-30  # scores are rounded for ranking, so ones this close may yet be equal
 
@@ -35,7 +42,8 @@ class SiftingScan(ABC):
     """A `DtwScan` made of a float32 filter."""
 
     workers = 1  # threads that may call `sift` at once
-    batch_windows = 1 << 18  # the most that one call of `sift` is given, unless one piece has more
+    settlers = 1  # threads that settle what one call found
+    batch_windows = 1 << 19  # the most that one call of `sift` is given, unless one piece has more
 
     def __init__(self, settings: ScanSettings) -> None:
         self.settings = settings
@@ -50,39 +58,105 @@ class SiftingScan(ABC):
         """
 
     def scan(self, points: Span, queries: Queries, request: Request) -> Hits:
-        pieces = cut_pieces(queries, request, points.start, len(points.values))
-        if not len(pieces):
+        if not (request.stop > request.first).any():
             return no_hits()
         if not self._planned or self._planned[0] is not queries:
             self._planned = queries, make_plan(queries, self.settings.normalize)
         job = Job(points.values, queries, self._planned[1], self.settings.normalize)
-        hits = self._run(job, pieces, request)
+        pieces = cut_pieces(queries, request, points.start, len(points.values))
+
+        # A guess is right if the top is found within it, and otherwise costs less than no cutoff.
+        guess = self._guess(job, pieces, request)
+        for cutoff in [] if guess is None else [guess, 2 * guess]:
+            tally = self._run(
+                job, pieces, request._replace(cutoff=np.minimum(cutoff, request.cutoff))
+            )
+            if tally.has_top(np.flatnonzero(cutoff < request.cutoff)):
+                break
+        else:
+            tally = self._run(job, pieces, request)
+        hits = merge_hits(tally.parts)
         return hits._replace(start=hits.start + points.start)
 
-    def _run(self, job: Job, pieces: Ints, request: Request) -> Hits:
-        windows = int((pieces[:, STOP] - pieces[:, FIRST]).sum())
-        tally = _Tally(job.queries, request, self.settings.pooled, windows)
+    def _guess(self, job: Job, pieces: Ints, request: Request) -> Floats | None:
+        """Return cutoffs that the best Euclidean matches meet under DTW, if looking for them pays.
+
+        Without one, whole matrices are computed until the top is full. It is only a guess, because
+        two of these matches may lie in one DTW occurrence.
+        """
+        if not request.top or request.top > _MOST_SEEDS or request.cutoff.max() < np.inf:
+            return None
+        queries = job.queries
+        spared = request.top * (_cells(queries) * queries.spacing.astype(float)).mean()
+        if spared < _GUESS_COST * _count_windows(pieces):
+            return None
+        rigid = queries._replace(radius=0 * queries.radius)
+        rigid_job = Job(job.points, rigid, make_plan(rigid, job.normalize), job.normalize)
+        seeds = merge_hits(
+            self._run(rigid_job, pieces, request._replace(top=2 * request.top - 1)).parts
+        )
+        if not len(seeds.start):
+            return None
+        first = seeds.start
+        table = np.column_stack((seeds.query, first, first, first + 1, first + 1))
+        return self._run(job, table, request, gradual=False).cutoffs.distance
+
+    def _run(self, job: Job, pieces: Ints, request: Request, gradual: bool = True) -> "Tally":
+        windows = _count_windows(pieces)
+        tally = Tally(job.queries, request, self.settings.pooled, windows)
         caller = threading.get_ident()
 
         def work(batch: Ints) -> None:
-            found = self.sift(job, batch, tally.cutoffs)
-            rows = no_hits()[:3]
-            if len(found.start):
-                rows = settle(job, batch, found, tally.cutoffs.distance)
-            judged = int((batch[:, STOP] - batch[:, FIRST]).sum())
-            tally.add(Hits(*rows, judged, found.missing, found.flat))
-            if threading.get_ident() == caller and judged < windows:
+            try:
+                found = self.sift(job, batch, tally.cutoffs)
+                rows = self._settle(job, batch, found, tally.cutoffs.distance)
+                tally.add(Hits(*rows, _count_windows(batch), found.missing, found.flat))
+            except BaseException:
+                tally.abandon()
+                raise
+            if threading.get_ident() == caller:
                 progress.report("windows", tally.judged, windows)
 
-        gradual = request.limit is not None or (request.top or 0) > tally.cutoffs.best_only
-        parallel_map(work, self._batches(pieces, windows, gradual), self.workers)
+        gradual &= request.limit is not None or (request.top or 0) > tally.cutoffs.best_only
+        try:
+            parallel_map(work, self._batches(job, pieces, windows, gradual), self.workers)
+        except BaseException:
+            tally.abandon()
+            raise
         progress.report("windows", windows, windows)
-        return merge_hits(tally.parts)
+        return tally
 
-    def _batches(self, pieces: Ints, windows: int, gradual: bool) -> list[Ints]:
-        shares = 1 if self.workers == 1 else 4 * self.workers
-        largest = -(-len(pieces) // max(shares, -(-windows // self.batch_windows)))
-        order = np.argsort(np.arange(len(pieces)) * _GOLDEN_RATIO % 1)
+    def _settle(
+        self, job: Job, pieces: Ints, found: Candidates, cutoffs: Floats
+    ) -> tuple[Ints, Ints, Floats]:
+        if not len(found.start):
+            return no_hits()[:3]
+        if self.settlers == 1 or len(found.start) < _SETTLED_ALONE:
+            return settle(job, pieces, found, cutoffs)
+
+        def settle_part(part: slice) -> Hits:
+            some = Candidates(found.piece[part], found.start[part], found.estimate[part], 0, 0)
+            return Hits(*settle(job, pieces, some, cutoffs), 0, 0, 0)
+
+        # Rivals are in the same piece, so the candidates may be cut between pieces.
+        every = -(-len(found.piece) // self.settlers)
+        edges = sorted(
+            {*np.searchsorted(found.piece, found.piece[::every]).tolist(), len(found.piece)}
+        )
+        parts = [slice(*pair) for pair in itertools.pairwise(edges)]
+        return merge_hits(parallel_map(settle_part, parts, self.settlers))[:3]
+
+    def _batches(self, job: Job, pieces: Ints, windows: int, gradual: bool) -> list[Ints]:
+        if len(pieces) == 1:
+            return [pieces]
+        cells = windows * float(_cells(job.queries).mean())
+        shares = max(
+            -(-windows // self.batch_windows),
+            min(int(cells / _CELLS_A_THREAD), 4 * self.workers) if self.workers > 1 else 1,
+            min(int(cells / _CELLS_A_REPORT / self.batch_windows), 100),
+        )
+        largest = -(-len(pieces) // shares)
+        order = np.argsort(np.arange(len(pieces), dtype=np.uint32) * _GOLDEN_RATIO)
         batches, taken, size = [], 0, 1 if gradual else largest
         while taken < len(pieces):
             batch = order[taken : taken + size]
@@ -91,7 +165,15 @@ class SiftingScan(ABC):
         return batches
 
 
-class _Tally:
+def _count_windows(pieces: Ints) -> int:
+    return int((pieces[:, STOP] - pieces[:, FIRST]).sum())
+
+
+def _cells(queries: Queries) -> Ints:
+    return queries.lengths * (2 * queries.radius + 1)
+
+
+class Tally:
     """The hits so far, and the cutoffs that they justify."""
 
     def __init__(self, queries: Queries, request: Request, pooled: bool, windows: int) -> None:
@@ -116,6 +198,15 @@ class _Tally:
                 promised = self._found * self._windows // self.judged
                 if self._found > limit or (self._found > _FAIR_SAMPLE and promised > 10 * limit):
                     raise TooManyHitsError(promised)
+
+    def has_top(self, queries: Ints) -> bool:
+        """Tell whether the top is full for each of these queries."""
+        groups = {query if self._weights is None else 0 for query in queries.tolist()}
+        return all(len(self._leaders.get(group, ())) == self._request.top for group in groups)
+
+    def abandon(self) -> None:
+        """Make the threads that are still at work rule everything out, and so finish soon."""
+        self.cutoffs.distance.fill(0)
 
     def _tighten(self, hits: Hits, top: int) -> None:
         cutoffs = self.cutoffs.distance

@@ -17,21 +17,24 @@ from shapewatch.kernels.cpu.dtw.sift import (
 )
 from shapewatch.kernels.protocol.dtw import ScanSettings
 
+# Workspaces outlive a scan, so that a thousand operators share a few and none pays for new pages.
+# Unnormalised ones are kept apart, as they count on means of 0 and scales of 1.
+_USUAL_LENGTH = 2048
+_idle: dict[bool, list[Workspace]] = {True: [], False: []}
+
 
 class CpuDtwScan(SiftingScan):
     def __init__(self, settings: ScanSettings, threads: int) -> None:
         super().__init__(settings)
         self.workers = threads
-        self._idle: list[tuple[int, Workspace]] = []  # with the longest query each has room for
 
     def sift(self, job: Job, pieces: Ints, cutoffs: Cutoffs) -> Candidates:
         longest = int(job.queries.lengths.max())
+        idle = _idle[job.normalize] if longest <= _USUAL_LENGTH else []
         try:
-            room, work = self._idle.pop()
+            work = idle.pop()
         except IndexError:
-            room = 0
-        if room < longest:
-            room, work = longest, make_workspace(longest)
+            work = make_workspace(max(longest, _USUAL_LENGTH))
 
         state, places, estimates = work.state, [], []
         state.fill(0)
@@ -40,7 +43,7 @@ class CpuDtwScan(SiftingScan):
             places.append(work.found[: state[FOUND]].copy())
             estimates.append(work.estimates[: state[FOUND]].copy())
         missing, flat = int(state[MISSING]), int(state[FLAT])
-        self._idle.append((room, work))
+        idle.append(work)
 
         piece, start = np.concatenate(places).T
         order = np.argsort(piece * len(job.points) + start, kind="stable")

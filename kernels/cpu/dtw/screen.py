@@ -1,6 +1,6 @@
-"""The cheap bounds, on 16 adjacent windows at once: LB_Kim, then LB_Keogh.
+"""The cheap bounds, on 16 adjacent windows at once: LB_Kim, LB_Keogh, and DTW in the corners.
 
-Kraeva and Zymbler's cascade (best match under DTW, 2019), after Rakthanmanon et al., KDD 2012.
+The cascade is Kraeva and Zymbler's, after Rakthanmanon et al., KDD 2012.
 """
 
 from typing import NamedTuple
@@ -9,11 +9,24 @@ import numpy as np
 
 from shapewatch.kernels.arrays import Floats32, Ints
 from shapewatch.kernels.cpu.dtw.stage import Stage
+from shapewatch.kernels.cpu.dtw.vectors import cheaper
 from shapewatch.kernels.cpu.jit import kernel
-from shapewatch.kernels.cpu.lanes import Vector, load, maximum, minimum, muladd, spread
+from shapewatch.kernels.cpu.lanes import (
+    ALL_LANES,
+    LANES,
+    Vector,
+    load,
+    maximum,
+    minimum,
+    muladd,
+    select,
+    spread,
+    store,
+)
 
-CORNER = 2  # rows and columns at each end of the DTW matrix that LB_Kim accounts for
+NEVER = np.float32(np.inf)
 _STRIDE = 8  # points of LB_Keogh between looks at the limit
+_PACE = 1.6 / _STRIDE  # what a later point is expected to add, for each unit that a stride added
 
 
 class Query(NamedTuple):
@@ -24,40 +37,97 @@ class Query(NamedTuple):
     upper: Floats32
     order: Ints
     radius: int
+    corner: int
+    peak: float  # the greatest size of a point
 
 
 @kernel(inner=True)
-def screen(query: Query, stage: Stage, at: int, live: int, limit: float) -> tuple[int, Vector]:
-    """Return which `live` windows from `at` pass, and a bound of the cost of their last corners."""
+def screen(query: Query, stage: Stage, at: int, count: int, limit: float, room: Floats32) -> bool:
+    """Fill in `stage.tails` for `count` windows from slot `at`. Return whether any passed."""
     shape, points, length = query.shape, stage.points, len(query.shape)
-    inverse = load(stage.inverse, at)
-    shift = -load(stage.mean, at) * inverse
-    head = tail = spread(np.float32(0))
-    if length < 2 * CORNER:
-        return live, tail
+    middle, passed = length - 2 * query.corner, False
+    for slot in range(at, at + count, LANES):
+        store(stage.tails, slot, spread(NEVER))
+        inverse = load(stage.inverse, slot)
+        shift = -load(stage.mean, slot) * inverse
+        first = muladd(load(points, slot), inverse, shift) - shape[0]
+        last = muladd(load(points, slot + length - 1), inverse, shift) - shape[length - 1]
+        head, tail, between = first * first, last * last, spread(np.float32(0))
+        live = (head + tail <= limit) & (ALL_LANES >> max(slot + LANES - at - count, 0))
 
-    for end, step in ((length - 1, -1), (length & 0, 1)):
-        outer = muladd(load(points, at + end), inverse, shift)
-        inner = muladd(load(points, at + end + step), inverse, shift)
-        gap = outer - shape[end]
-        second = minimum(abs(inner - shape[end]), abs(outer - shape[end + step]))
-        second = minimum(second, abs(inner - shape[end + step]))
-        tail, head = head, muladd(second, second, gap * gap)
-    bound = head + tail
-    live &= bound <= limit
-
-    for done in range(0, length - _STRIDE + 1, _STRIDE):
-        if not live:
-            break
-        before = bound
-        for k in range(done, done + _STRIDE):
-            j = query.order[k]
-            if CORNER <= j < length - CORNER:
-                value = muladd(load(points, at + j), inverse, shift)
+        done = 0
+        while live and done + _STRIDE <= middle:
+            gain = spread(np.float32(0))
+            for k in range(_STRIDE):
+                j = np.uint64(query.order[np.uint64(done + k)])
+                value = muladd(load(points[slot:], j), inverse, shift)
                 gap = value - minimum(maximum(value, query.lower[j]), query.upper[j])
-                bound = muladd(gap, gap, bound)
-        live &= bound <= limit
-        # The most telling points come first. Give up if this pace cannot rule every window out.
-        if live & (muladd(bound - before, (length - done) / (4 * _STRIDE), bound) <= limit):
+                gain = muladd(gap, gap, gain)
+            between, done = between + gain, done + _STRIDE
+            bound = head + tail + between
+            live &= bound <= limit
+            # The most telling points come first. Give up if this pace cannot rule every window out.
+            if live & (muladd(gain, (middle - done) * _PACE, bound) <= limit):
+                break
+
+        if live:
+            ceiling = select(live, limit - between, -1)
+            for end, step in ((length - 1, -1), (0, 1)):
+                other = head if step < 0 else tail
+                cost = _corner(
+                    query, points[slot:], inverse, shift, end, step, ceiling - other, room
+                )
+                live &= cost + other <= ceiling
+                tail = cost if step < 0 else tail
+                if not live:
+                    break
+            store(stage.tails, slot, select(live, tail, NEVER))
+            passed |= live != 0
+    return passed
+
+
+@kernel(inner=True)
+def _corner(
+    query: Query,
+    points: Floats32,
+    inverse: Vector,
+    shift: Vector,
+    end: int,
+    step: int,
+    ceiling: Vector,
+    room: Floats32,
+) -> Vector:
+    """Return the least cost of leaving a corner of the DTW matrix; stop early over the `ceiling`.
+
+    The corner grows by a row and a column at a time, whose cells are `across` and `down`.
+    """
+    size = (query.corner + 1) * LANES
+    values, across, down = room, room[size:], room[2 * size :]  # index 0 is before the matrix
+    never, shape = spread(NEVER), query.shape
+    store(across, 0, never)
+    store(down, 0, never)
+    cheapest = apex = spread(np.float32(0))
+    for k in range(query.corner):
+        value, point = muladd(load(points, end + k * step), inverse, shift), shape[end + k * step]
+        first = max(k - query.radius, 0)
+        row_diagonal, column_diagonal = load(across, first * LANES), load(down, first * LANES)
+        cheapest = left = up = never
+        for j in range(first, k):
+            at = (j + 1) * LANES
+            above, beside = load(across, at), load(down, at)
+            gap = load(values, at) - point
+            left = muladd(gap, gap, cheaper(cheaper(row_diagonal, above), left))
+            gap = value - shape[np.uint64(end + j * step)]
+            up = muladd(gap, gap, cheaper(cheaper(column_diagonal, beside), up))
+            store(across, at, left)
+            store(down, at, up)
+            row_diagonal, column_diagonal = above, beside
+            cheapest = cheaper(cheapest, cheaper(left, up))
+        apex = muladd(value - point, value - point, cheaper(apex, cheaper(left, up)))
+        cheapest, at = cheaper(cheapest, apex), (k + 1) * LANES
+        store(values, at, value)
+        store(across, at, apex)
+        store(down, at, apex)
+        if not cheapest <= ceiling:
             break
-    return live, tail
+    return cheapest

@@ -1,8 +1,9 @@
 """Staging: runs of windows become float32 points, with a mean and a scale for each window."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from shapewatch.kernels.arrays import Floats, Floats32
 from shapewatch.kernels.cpu.distance import FLAT_RANGE, is_flat
@@ -24,15 +25,17 @@ from shapewatch.kernels.cpu.lanes import (
 )
 
 RUN = 4096  # the most windows staged at once
+_LINE = 64  # bytes in a cache line
 _BLOCK = 256  # windows whose sums are taken before their conditioning is looked at
 
 
 class Stage(NamedTuple):
-    """Window k, normalised, is (points[k : k + m] − mean[k])·inverse[k]. All items are finite."""
+    """Window k, normalised, is (points[k : k + m] − mean[k])·inverse[k]."""
 
     points: Floats32
     mean: Floats32
     inverse: Floats32
+    tails: Floats32  # a bound of the cost of its last corner; infinite if the window is ruled out
     # Room for one run:
     exact: Floats  # the points before rounding
     sums: Floats
@@ -41,10 +44,19 @@ class Stage(NamedTuple):
 
 
 def make_stage(size: int, longest: int) -> Stage:
-    points, mean = np.zeros((2, size), np.float32)
-    sums, squares, peaks = np.zeros((3, _BLOCK))
-    exact = np.zeros(RUN + longest + 2 * LANES)
-    return Stage(points, mean, np.ones(size, np.float32), exact, sums, squares, peaks)
+    points, mean, inverse, tails = aligned_rows(4, size, np.float32)
+    inverse.fill(1)
+    (exact,) = aligned_rows(1, RUN + longest + 2 * LANES, np.float64)
+    return Stage(points, mean, inverse, tails, exact, *aligned_rows(3, _BLOCK, np.float64))
+
+
+def aligned_rows(count: int, size: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Return rows of at least `size` zeros, each starting on a cache line."""
+    line = _LINE // np.dtype(dtype).itemsize
+    size = (size // (64 * line) + 1) * 64 * line + 11 * line  # so that rows share no cache sets
+    items = np.zeros(count * size + line, dtype)
+    first = -items.ctypes.data % _LINE // items.itemsize
+    return items[first : first + count * size].reshape(count, size)
 
 
 @kernel(inner=True)
@@ -72,7 +84,7 @@ def stage_windows(source: Floats, length: int, conditioning: float, stage: Stage
     for k in range(0, length, LANES):
         sizes = maximum(sizes, abs(load_padded(source[:length], k, anchor) - anchor))
     scale = min(1 / greatest(sizes), 1e308)
-    stage_points(source[:length], anchor, scale, stage, at, length & 0)
+    stage_points(source[:length], anchor, scale, stage, at, 0)
     values = stage.exact
     sum_ = square = 0.0
     for value in values[:length]:
