@@ -66,6 +66,8 @@ def signals() -> Iterator[tuple[str, np.ndarray]]:
     yield "coarse integers", np.round(0.4 * white_noise(POINTS))
     yield "rare pulses", (white_noise(POINTS) > 3) * 1.0
     yield "gappy", np.where(white_noise(POINTS, 1) > 2.6, np.nan, machine_days(POINTS))
+    yield "short noise", white_noise(10_000)
+    yield "counter", np.abs(white_noise(POINTS)).cumsum()
     yield "flat", np.full(POINTS, 20.5)
     yield "exact repeats", np.resize(white_noise(97), POINTS)
 

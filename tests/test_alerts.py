@@ -217,11 +217,12 @@ def test_watch_prints_events_and_what_other_margins_would_give(tmp_path):
     expected = [event.to_dict() for event in events_of(series)]
     assert {"alert", "stuck"} == {event["event"] for event in expected}
 
-    done = run_program("watch", path, "--format", "json")
+    done = run_program("watch", path, "--format", "json", "--plot", tmp_path / "pump.svg")
+    assert "alerts" in (tmp_path / "pump.svg").read_text()
     assert json_rows(done.stdout) == expected
     assert f"5 gives {len(sw.alerts(series, margin=5))}" in done.stderr
 
     piped = run_program("watch", "-", "--format", "csv", input=path.read_text())
     rows = csv.DictReader(io.StringIO(piped.stdout))
     assert [int(row["at"]) for row in rows] == [event["at"] for event in expected]
-    assert done.stderr.splitlines()[-1] in piped.stderr
+    assert done.stderr.splitlines()[-2] in piped.stderr

@@ -1,5 +1,6 @@
 """`shapewatch watch`."""
 
+from itertools import chain, islice
 from typing import Annotated
 
 from typer import Option
@@ -10,6 +11,7 @@ from shapewatch.connectors.cli.console import announce_compiling, say, showing_p
 from shapewatch.connectors.cli.events import EventPrinter, event_columns
 from shapewatch.connectors.cli.live import follow
 from shapewatch.connectors.cli.options import Source
+from shapewatch.connectors.cli.picture import Picture
 from shapewatch.connectors.cli.search import Common, Search
 from shapewatch.operators.alerts import HISTORY, KEEP, LENGTHS, MARGIN, AlertOperator, Alerts
 
@@ -42,15 +44,23 @@ def watch(
         )
 
     announce_compiling()
+    picture = Picture(common.output.plot)
+    common = picture.recording(common, source)
     if not common.live.applies_to(source):
-        _sum_up(_watch_file(source, operator(False), common), margin)
+        result = _watch_file(source, operator(False), common)
     elif piped := follow(source, Search(operator, view=lambda result, watcher: ()), common):
-        _sum_up(piped.result(), margin)
+        result = piped.result()
+    else:
+        return
+    _sum_up(result, margin)
+    picture.save(result)
 
 
 def _watch_file(source: str, operator: AlertOperator, common: Common) -> Alerts:
+    chunks = common.reading.chunks(source)
+    first = list(islice(chunks, 1))  # an unreadable file prints no header
     printer = EventPrinter(common.output.format, event_columns(operator.kind))
-    for chunk in common.reading.chunks(source):
+    for chunk in chain(first, chunks):
         with showing_progress():  # the bar is gone before events are printed
             events = operator.push(*chunk)
         printer.print(events)
