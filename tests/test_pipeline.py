@@ -3,9 +3,11 @@
 import contextlib
 import json
 import logging
+import tempfile
 import threading
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -16,6 +18,9 @@ import shapewatch as sw
 from feeds import Running, Sender, free_address, free_port, native, wait_until
 from shapewatch.connectors import Pipeline
 from shapewatch.connectors.zeromq import receiver
+from shapewatch.connectors.zeromq.choices import Receiving
+from shapewatch.connectors.zeromq.endpoint import Endpoint
+from shapewatch.connectors.zeromq.sender import sending
 from support import json_rows, machine
 
 ALERTS = {"kind": "alerts"}
@@ -350,3 +355,21 @@ def test_odd_messages_among_tiny_ones_are_read_as_they_are_alone(
     sensors = pipeline._engine.roster.sensors
     assert {name: each.position for name, each in sensors.items()} == {"signal": 18, "pump": 1}
     assert pipeline.metric("bad_messages_total") == 2
+
+
+@pytest.mark.parametrize("kind", ["sub", "pull"])
+def test_a_replay_that_ends_ahead_of_its_receiver_loses_nothing(kind, monkeypatch):
+    monkeypatch.setattr(receiver, "QUEUED_MESSAGES", 5)
+    monkeypatch.setattr(receiver, "_MESSAGES_AT_ONCE", 2)
+
+    def send():
+        with sending(Endpoint(address, bind=True), push=kind == "pull") as send_message:
+            for seq in range(0, 8000, 100):
+                send_message(native("a", np.zeros(100), seq))
+
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+        address = f"ipc://{folder}/feed"
+        sent, slow = pool.submit(send), receiver.Receiver(Endpoint(address), Receiving(kind))
+        with slow.opened():
+            wait_until(lambda: slow.receive() and slow.messages == 80)
+        sent.result()

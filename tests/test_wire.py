@@ -140,3 +140,9 @@ def test_binding_beyond_loopback_needs_keys_or_consent(host, tmp_path):
 def test_other_addresses_are_refused(address):
     with pytest.raises(ValueError, match="address must be"):
         Endpoint(address)
+
+
+def test_binding_never_deletes_a_file(tmp_path):
+    (tmp_path / "data.csv").touch()
+    with pytest.raises(ValueError, match="would delete"):
+        Endpoint(f"ipc://{tmp_path}/data.csv", bind=True)

@@ -27,21 +27,31 @@ class Live:
     security: Security
     every: Annotated[
         float | None,
-        _option(help="Seconds between results.", show_default=f"{EVERY} for a socket"),
+        _option(
+            metavar="SECONDS", help="Seconds between results.", show_default=f"{EVERY} for a socket"
+        ),
     ] = None
     socket: Annotated[Receiving, _option(help="pull loses nothing, by making the sender wait.")] = (
         Receiving.SUB
     )
     bind: Annotated[bool, _option("--bind", help="Bind the address, rather than connect.")] = False
     topic: Annotated[
-        list[str] | None, _option(help="Take only topics that start with this. Repeat it.")
+        list[str] | None,
+        _option(metavar="PREFIX", help="Take only topics that start with this. Repeat it."),
     ] = None
-    wire: Annotated[Wire, _option(help="The format of the messages.")] = Wire.NATIVE
+    wire: Annotated[Wire, _option(metavar="FORMAT", help="native, json, text, f32 or f64.")] = (
+        Wire.NATIVE
+    )
     silent_after: Annotated[
-        float | None, _option(help="Seconds without a message that make a silent event.")
+        float | None,
+        _option(metavar="SECONDS", help="Seconds without a message that make a silent event."),
     ] = None
-    max_sensors: Annotated[int, _option(min=1, help="Refuse further sensors.")] = MAX_SENSORS
-    max_message: Annotated[int, _option(min=1, help="Skip larger ones; in bytes.")] = MAX_MESSAGE
+    max_sensors: Annotated[int, _option(min=1, metavar="N", help="Refuse further sensors.")] = (
+        MAX_SENSORS
+    )
+    max_message: Annotated[int, _option(min=1, metavar="BYTES", help="Skip larger ones.")] = (
+        MAX_MESSAGE
+    )
 
     def __post_init__(self) -> None:
         for name, seconds in {"--every": self.every, "--silent-after": self.silent_after}.items():

@@ -15,17 +15,26 @@ _PANEL = "Security"
 @dataclass(frozen=True)
 class Security:
     key: Annotated[
-        Path | None, Option(help="This side's secret CURVE certificate.", rich_help_panel=_PANEL)
+        Path | None,
+        Option(
+            metavar="FILE", help="This side's secret CURVE certificate.", rich_help_panel=_PANEL
+        ),
     ] = None
     client_key: Annotated[
         list[Path] | None,
         Option(
-            help="When binding: a peer's public certificate. Repeat it.", rich_help_panel=_PANEL
+            metavar="FILE",
+            help="When binding: a peer's public certificate. Repeat it.",
+            rich_help_panel=_PANEL,
         ),
     ] = None
     server_key: Annotated[
         Path | None,
-        Option(help="When connecting: the peer's public certificate.", rich_help_panel=_PANEL),
+        Option(
+            metavar="FILE",
+            help="When connecting: the peer's public certificate.",
+            rich_help_panel=_PANEL,
+        ),
     ] = None
     insecure: Annotated[
         bool,

@@ -39,6 +39,9 @@ class Endpoint:
             raise ValueError(f"address must be tcp://HOST:PORT or ipc://PATH, not {self.address!r}")
         self._check_keys()
         if not tcp:
+            path = Path(self.address.removeprefix("ipc://"))
+            if self.bind and path.exists() and not path.is_socket():
+                raise ValueError(f"binding {self.address} would delete the file that is there")
             return
         if not self.bind and tcp["host"] == "*":
             raise ValueError(f"address {self.address} can be bound, but not connected to")
@@ -97,6 +100,16 @@ class Endpoint:
             raise ValueError(
                 f"cannot {verb} {self.address}: {zmq.strerror(error.errno or 0)}"
             ) from None
+
+
+@contextmanager
+def monitoring(socket: Socket, events: int) -> Iterator[Socket]:
+    """Yield a socket that reports on another's connections."""
+    with socket.get_monitor_socket(events) as monitor:
+        try:
+            yield monitor
+        finally:
+            socket.disable_monitor()
 
 
 def _read_certificate(path: Path) -> tuple[bytes, bytes | None]:

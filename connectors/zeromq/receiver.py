@@ -12,7 +12,7 @@ from zmq.utils.monitor import recv_monitor_message
 from shapewatch.connectors.notes import Notes, log
 from shapewatch.connectors.zeromq.choices import MAX_MESSAGE, Receiving, Wire
 from shapewatch.connectors.zeromq.decoding import DECODERS, Message
-from shapewatch.connectors.zeromq.endpoint import Endpoint
+from shapewatch.connectors.zeromq.endpoint import Endpoint, monitoring
 from shapewatch.connectors.zeromq.tiny import SHORTCUTS, TINY, Shortcut
 
 QUEUED_MESSAGES = 10_000  # for each peer, inside ZeroMQ
@@ -64,14 +64,11 @@ class Receiver:
                 starts_with_topic = self._topics and self.wire is not Wire.JSON
                 for topic in self._topics if starts_with_topic else [""]:
                     self._socket.subscribe(topic)
-            with self._socket.get_monitor_socket(_WATCHED) as self._monitor:
-                try:
-                    self.endpoint.attach(self._socket)
-                    verb = "listening on" if self.endpoint.bind else "waiting for"
-                    log.info("%s %s (%s, %s)", verb, self.endpoint.address, self.kind, self.wire)
-                    yield
-                finally:
-                    self._socket.disable_monitor()
+            with monitoring(self._socket, _WATCHED) as self._monitor:
+                self.endpoint.attach(self._socket)
+                verb = "listening on" if self.endpoint.bind else "waiting for"
+                log.info("%s %s (%s, %s)", verb, self.endpoint.address, self.kind, self.wire)
+                yield
 
     def receive(self) -> list[Message]:
         """Return the next few milliseconds' worth of the messages that have arrived."""
