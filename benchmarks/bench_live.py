@@ -95,7 +95,7 @@ def _pipeline(address: str, wire: Wire, operator: dict[str, Any], **more: Any) -
 def _await_worked_off(pipeline: Pipeline, points: int) -> None:
     jobs = pipeline._engine.roster.jobs
     while sum(job.points for job in jobs if not job.running) < points:
-        time.sleep(0.005)
+        time.sleep(0.005 if len(jobs) == 1 else 0.2)
 
 
 def _through_socket(wire: Wire, operator: dict[str, Any], values: Any, batch: int) -> np.ndarray:

@@ -70,7 +70,8 @@ class JsonLinesFile(Sink):
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        self._mend_last_line()
+        if self._path.is_file() or not self._path.exists():  # not a pipe or a device
+            self._mend_last_line()
         yield
         self._append()
 
@@ -110,8 +111,9 @@ class JsonLinesFile(Sink):
         return self._sync
 
     def _sync(self) -> None:
-        with self._path.open("ab") as file:
-            os.fsync(file.fileno())
+        if self._path.is_file():
+            with self._path.open("ab") as file:
+                os.fsync(file.fileno())
 
 
 class Publisher(Sink):

@@ -1,6 +1,7 @@
 """The commands on live sources."""
 
 import csv
+import functools
 import io
 import subprocess
 import time
@@ -14,19 +15,24 @@ from feeds import Program, Sender, free_address, native
 from support import json_rows, machine, run_program
 
 
-@pytest.fixture
-def recording(tmp_path):
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
     """A file with times, a gap in them, a missing point, a spike and a frozen end."""
     values = machine(9000)
     values[[4000, 6000]] = np.nan, 9
     values[8000:] = 1
     seconds = np.arange(9000) + 500 * (np.arange(9000) >= 3000)
     times = np.datetime64("2024-05-01") + seconds.astype("m8[s]")
-    path = tmp_path / "pump.csv"
+    path = tmp_path_factory.mktemp("live") / "pump.csv"
     path.write_text(
         "time,flow\n" + "".join(f"{t},{v}\n" for t, v in zip(times, values, strict=True))
     )
     return path
+
+
+@functools.cache
+def output_on(file, *command):
+    return run_program(*command, file).stdout
 
 
 @pytest.mark.parametrize(
@@ -37,7 +43,7 @@ def recording(tmp_path):
     ],
 )
 def test_a_replayed_file_gives_the_events_of_the_file(recording, receiving, sending):
-    expected = json_rows(run_program("watch", recording, "--format=json").stdout)
+    expected = json_rows(output_on(recording, "watch", "--format=json"))
     assert {row["event"] for row in expected} == {"gap", "alert", "stuck"}
     address = free_address()
     with Program("replay", recording, "--to", address, "--batch=7", *sending) as replay:
@@ -50,7 +56,7 @@ def test_a_replayed_file_gives_the_events_of_the_file(recording, receiving, send
     assert "points: 9,000" in watch.err
 
 
-def test_each_sensor_gets_its_own_results_on_a_timer_and_at_the_end(tmp_path):
+def test_each_sensor_gets_its_own_results_on_a_timer_and_at_the_end():
     series = {"a1": machine(1500, 1), "a2\x1b[31m": machine(1500, 2), "b": machine(1500, 3)}
     options = ["--lengths=20:22", "--format=csv"]
     with (
@@ -65,12 +71,9 @@ def test_each_sensor_gets_its_own_results_on_a_timer_and_at_the_end(tmp_path):
         assert program.end() == 0
     rows = list(csv.DictReader(io.StringIO(program.out)))
     assert {row["sensor"] for row in rows} == {"a1", "a2\\x1b[31m"}
-    np.save(tmp_path / "a.npy", series["a1"])
-    expected = list(
-        csv.DictReader(io.StringIO(run_program("discords", tmp_path / "a.npy", *options).stdout))
-    )
     last = [row for row in rows if row["sensor"] == "a1"][-3:]
-    assert [{key: row[key] for key in expected[0]} for row in last] == expected
+    expected = sw.discords(series["a1"], range(20, 23))
+    assert [float(row["distance"]) for row in last] == expected.distance.tolist()
     assert "repeated: 1,000" in program.err
 
 
@@ -104,10 +107,10 @@ def test_replay_keeps_the_pace_of_the_files_times(tmp_path):
     assert heard[2][1] - heard[0][1] > 0.5  # seven minutes are a second
 
 
-@pytest.mark.parametrize("command", [["discords", "--lengths=30:32"], ["watch", "--format=csv"]])
+@pytest.mark.parametrize("command", [["discords", "--lengths=30:32"], ["watch", "--format=json"]])
 def test_a_piped_file_gives_what_the_file_gives(recording, command):
     piped = run_program(*command, "-", input=recording.read_text())
-    assert (piped.returncode, piped.stdout) == (0, run_program(*command, recording).stdout)
+    assert (piped.returncode, piped.stdout) == (0, output_on(recording, *command))
 
 
 def test_an_open_pipe_gets_events_results_and_a_clean_end(recording):

@@ -8,9 +8,9 @@ import time
 
 import numpy as np
 import pytest
-from feeds import Program, Running, Sender, native, wait_until
 
 import shapewatch as sw
+from feeds import Program, Running, Sender, native, wait_until
 from shapewatch.connectors import Pipeline, Report
 from shapewatch.connectors.formats import json_line
 from shapewatch.connectors.sinks import JsonLinesFile

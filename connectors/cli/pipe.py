@@ -1,6 +1,7 @@
 """A command on a pipe, which may carry a file or stay open for months."""
 
 import math
+import os
 import queue
 import select
 import threading
@@ -19,8 +20,8 @@ from shapewatch.feed import Chunk
 _TICK = 0.05  # seconds
 _EMPTY_TICKS = 10  # in which the pipe was found open and empty, as that of `cat` never is
 _CHUNKS_AHEAD = 16
-_QUIET_AFTER_STOP = 0.25
-_LONGEST_DRAIN = 5
+_QUIET_TICKS = 4  # after a stop, with nothing left to read or parse
+_LONGEST_DRAIN = 5  # seconds
 
 
 def follow_pipe(search: Search, common: Common) -> Any:
@@ -95,14 +96,22 @@ class _Pipe:
 
     def ticks(self) -> Iterator[Iterator[Chunk]]:
         """Yield the chunks of each tick, until the pipe ends or is quiet after a stop."""
+        quiet_ticks = 0
         while not self._ended:
+            parsing = time.process_time() - time.thread_time()
             yield self._until(time.monotonic() + _TICK)
-            is_empty = not select.select([0], [], [], 0)[0]
+            is_empty = not select.select([0], [], [], 0)[0] if os.name == "posix" else True
             if self._begun and not self.has_run_dry:
                 self._empty_ticks = self._empty_ticks + 1 if is_empty else 0
-            waited = time.monotonic() - self._stopped_at
-            if waited > (_QUIET_AFTER_STOP if is_empty and self._queue.empty() else _LONGEST_DRAIN):
-                return
+            if self.was_stopped:
+                is_parsing = time.process_time() - time.thread_time() - parsing > _TICK / 100
+                is_quiet = is_empty and not is_parsing and self._queue.empty()
+                quiet_ticks = quiet_ticks + 1 if is_quiet else 0
+                if (
+                    quiet_ticks >= _QUIET_TICKS
+                    or time.monotonic() > self._stopped_at + _LONGEST_DRAIN
+                ):
+                    return
 
     def _until(self, deadline: float) -> Iterator[Chunk]:
         while (left := deadline - time.monotonic()) > 0:

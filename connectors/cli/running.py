@@ -3,7 +3,7 @@
 import logging
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from shapewatch.connectors.cli.console import say, warn
@@ -12,7 +12,8 @@ from shapewatch.connectors.notes import log
 
 class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        (say if record.levelno < logging.WARNING else warn)(record.getMessage())
+        with suppress(OSError):  # the log's own disk may be the one that is full
+            (say if record.levelno < logging.WARNING else warn)(record.getMessage())
 
 
 @contextmanager

@@ -32,7 +32,6 @@ _BUSY_NAP = 0.002  # seconds; waking for every message would cost more than the 
 _IDLE_NAP = 0.02
 _WORK_SLICE = 0.005  # of brief turns between two looks at the sockets
 _TEND_EVERY = 0.25
-_EAGER_POINTS = 1 << 16  # a backlog that is worth a turn, however young
 _IN_FLIGHT = 0.05  # how long after a stop an empty queue may still fill
 _LONGEST_DRAIN = 5  # how long after a stop a sender may keep it from emptying
 
@@ -96,19 +95,23 @@ class Engine:
         """Work until `stop`; then work off what has arrived, and checkpoint or end the streams."""
         while self._round():
             pass
-        while self._line:
-            self._serve(self._line.pop()[2], time.monotonic())
+        now, jobs = time.monotonic(), self.roster.jobs
+        for sensor in self.roster.sensors.values():
+            sensor.gather()
+        for job in jobs:
+            job.hurry()
+            self._start(job, now)
         self._settle()
-        if not self.checkpoints:
-            for job in self.roster.jobs:
-                self._unblock(job, now=time.monotonic())
+        if self.checkpoints:  # before the last results, which may outlast a supervisor's patience
+            self.checkpoints.write_now(self.roster, self._sinks)
+        else:
+            for job in jobs:
+                self._unblock(job, now)
             self._settle()
-        for job in self.roster.jobs:
+        for job in jobs:
             if not job.failed and job.points:
                 self._launch(job, Turn([], refresh=True, finish=not self.checkpoints))
         self._settle()
-        if self.checkpoints:
-            self.checkpoints.write_now(self.roster, self._sinks)
         log.info("stopped; %s", self._summary())
 
     def lag(self) -> float:
@@ -160,7 +163,8 @@ class Engine:
         """Give turns to the sensors that are due; tell whether more are."""
         now = time.monotonic()
         until, line = now + _WORK_SLICE, self._line
-        eager = any(source.backlog.points > _EAGER_POINTS for source in self.sources)
+        most = self._settings.max_backlog
+        eager = any(source.backlog.points > most // 8 for source in self.sources)
         while line and (eager or line[0][0] <= now):
             if now > until:
                 return True
@@ -248,7 +252,7 @@ class Engine:
         for job in self.roster.jobs:
             if (awaited := job.awaited()) and awaited.is_stalled:
                 self._unblock(job, now)
-            elif job.is_due(now):
+            elif job.arrived or job.is_due(now):
                 self._start(job, now)
 
     def _unblock(self, job: Job, now: float) -> None:

@@ -4,6 +4,7 @@ import fnmatch
 import functools
 import hashlib
 import json
+import math
 import re
 import time
 from collections.abc import Callable
@@ -26,6 +27,8 @@ _BRIEF_POINTS = 2048
 _BRIEF_SECONDS = 0.002
 _CHECKUP_SECONDS = 60  # how often a result that nobody asked for is read for its notes
 _PROMPT_KINDS = ("alerts", "match")  # whose cost a point is small and even
+_PATIENT_KINDS = ("discords", "snippets")  # which give results, so that their points can gather
+_PATIENCE_SECONDS = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +99,7 @@ class Job:
             if len(sensors) == 2
             else [self.operator.push]
         )
+        self._is_patient = plan.kind in _PATIENT_KINDS
         self._stale = False  # whether points have come since the last result
         self._was_brief = False  # the first turn loads kernels
         self.rest(time.monotonic())
@@ -108,13 +112,24 @@ class Job:
         """Start the wait for the next result."""
         self._refresh_at = now + (self.plan.every or _CHECKUP_SECONDS)
 
+    def hurry(self) -> None:
+        """From now on let no point wait, and start no result."""
+        self._is_patient, self._refresh_at = False, math.inf
+
     def is_due(self, now: float) -> bool:
         return self._stale and now >= self._refresh_at
 
     def next_turn(self, now: float) -> Turn | None:
         """Take what can be worked on now out of the inboxes."""
         first, last = self.inboxes[0], self.inboxes[-1]
-        is_brief = self._was_brief and first.size <= _BRIEF_POINTS
+        is_small = first.size <= _BRIEF_POINTS
+        if (
+            self._is_patient
+            and is_small
+            and now < min(self._refresh_at, (self.arrived or now) + _PATIENCE_SECONDS)
+        ):
+            return None
+        is_brief = self._was_brief and is_small
         pushes = self._take(0, _POINTS_A_TURN) if first is last else self._take_both()
         if pushes:
             self._stale, self.began = True, self.arrived
@@ -164,7 +179,7 @@ class Job:
 
     def awaited(self) -> Sensor | None:
         """Return the side of a join for which the other, as far ahead as it may be, waits."""
-        if len(self.inboxes) == 2:
+        if len(self.inboxes) == 2 and not self.failed:
             for side, behind in enumerate(self.inboxes):
                 ahead = self.inboxes[1 - side]
                 if (
@@ -210,5 +225,6 @@ class Job:
         self.operator = Operator.from_state(state["operator"], **engine)
         for side, (sensor, inbox) in enumerate(zip(self.sensors, self.inboxes, strict=True)):
             inbox.restore(state["inboxes"][side])
+            self.arrived = time.monotonic()
             if sensor.sequence.expected is not None:  # a replay will bring these points again
                 inbox.skip = state["reached"][side] - sensor.position

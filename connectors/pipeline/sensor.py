@@ -149,7 +149,7 @@ class Sensor:
     def check_silence(self, now: float, patience: float | None) -> None:
         """Report a silence once. By default it is measured against the sensor's own pace."""
         patience = patience or max(_LEAST_PATIENCE, _PAUSES_OF_PATIENCE * self._pause)
-        if not self.silent and now - self.heard > patience:
+        if not (self.silent or self.queued) and now - self.heard > patience:
             self.silent = True
             seconds = math.floor(10 * (now - self.heard)) / 10
             self._report(Report(self.name, None, Silent(at=self.position, seconds=seconds)))
