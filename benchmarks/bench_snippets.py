@@ -14,6 +14,7 @@ import shapewatch as sw
 from harness import cpu_seconds, random_walk, real_series, show, wall_seconds, white_noise
 
 HISTORY, LENGTH = 100_000, 240
+POINT_BYTES = 50 + 8 * 3  # beside the budget, for the points and three snippets
 PEER_SECONDS = 10  # for each size; STUMPY would take a quarter of an hour on the largest
 
 PAPER_SIZES = [
@@ -106,15 +107,12 @@ def small_budget() -> None:
     """300,000 points of ECG in 20 MB, where whole profiles would take 1,500 MB"""
     series, budget = real_series("series/ecg_mitdb100_650k.txt")[:300_000], 20e6
     find(series[:5000], 20, memory="200kB")
-    operator = sw.SnippetOperator(LENGTH, memory=budget, history=None, device="cpu", threads=1)
-    operator.push(series)
     tracemalloc.start()
-    first = cpu_seconds(operator.result, 1)
+    seconds = cpu_seconds(lambda: find(series, LENGTH, memory=budget), 1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    show("time", first, "s")
-    show("share of it spent picking and recomputing", cpu_seconds(operator.result, 1) / first, "")
-    show("peak memory", peak / 1e6, "MB", at_most=(budget + 64 * len(series)) / 1e6)
+    show("time", seconds, "s")
+    show("peak memory", peak / 1e6, "MB", at_most=(budget + POINT_BYTES * len(series)) / 1e6)
 
 
 def other_inputs() -> None:
