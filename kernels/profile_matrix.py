@@ -19,7 +19,8 @@ from shapewatch.kernels.arrays import Flags, Floats, Floats32, Ints, Span
 from shapewatch.kernels.protocol.profiles import DeviceArray, ProfileEngine, ProfileSettings
 
 _BLOCK_STEP = 16
-_SCRATCH_SHARE = 8  # of the budget, one part in this many is for entries in passing
+_SCRATCH_SHARE = 16  # one such part of the budget is for entries in passing, one for statistics
+_ENTRIES_A_COLUMN = 12  # an engine's statistics of one inner window take the room of this many
 _FLOOR_TEMPORARIES = 6  # arrays alive at once while floors are taken
 _FLOOR_SLACK = 1e-5  # relative; summaries and their arithmetic are float32
 _WIDTHS_A_SLAB = 256  # a sweep warms up for `width` columns, so it should be far longer
@@ -68,7 +69,7 @@ class ProfileMatrix:
         self._xp = engine.arrays
         self._stride = settings.length * settings.parts  # from one of its segments to the next
         self._scratch = max(engine.budget // _SCRATCH_SHARE // 4, 1)  # in entries
-        self._room = engine.budget - 4 * self._scratch  # in bytes
+        self._room = engine.budget - 2 * 4 * self._scratch  # in bytes
         self._layout = _Layout(0, 1, 0, 0)
         self._ring: DeviceArray = None
         self._windows = range(0)  # those of the history
@@ -174,6 +175,7 @@ class ProfileMatrix:
         block, width = self._layout.block, self._settings.width
         entries = max(min(self._engine.cells_at_once // width, self._scratch), 1)
         across = min(max(entries // len(segments), _WIDTHS_A_SLAB * width), entries)
+        across = min(across, max(self._scratch // _ENTRIES_A_COLUMN, 16 * width))
         across = -(-across // block) * block
         slabs = []
         for lap in _cut(windows, self._layout.columns * block):
