@@ -98,7 +98,7 @@ def test_own_axes_real_times_and_names_that_look_like_mathematics(kind, faulty):
     index = pd.date_range("2024-03-01", periods=len(faulty), freq="min", tz="Asia/Tokyo")
     faulty[100:110], faulty[200] = np.nan, np.inf
     series = pd.Series(faulty, index, name="cost $_{ in $\0")
-    figure, (other, ax) = pyplot.subplots(2)
+    figure, (other, ax) = pyplot.subplots(2, figsize=(9, 7), layout="constrained")
     assert picture(kind, series, ax=ax)[1] is figure
     assert not other.lines
     assert ax.get_xlim() == pytest.approx(dates.date2num(index[[0, -1]]), abs=1e-6)
@@ -137,6 +137,12 @@ def test_stray_times_stand_still_and_many_give_way_to_positions():
     assert Trace(np.zeros(100), times[::-1]).x([0, 99]).tolist() == [0, 99]
 
 
+def test_durations_get_ticks_at_round_clock_times():
+    ax = pyplot.subplots()[1]
+    Trace(np.zeros(2400), np.arange(45_000, 47_400).astype("m8[s]")).overview(ax)
+    assert {"12:35:00", "13:00:00"} < {label.get_text() for label in ax.get_xticklabels()}
+
+
 def test_an_operator_with_too_few_points():
     operator = sw.SnippetOperator(60)
     operator.push([1.0])
@@ -164,11 +170,14 @@ def test_an_endless_pipe_keeps_its_last_points_only():
     assert joined(tape.chunks).values.tolist() == list(range(tape.first, 9000))
 
 
-@pytest.mark.parametrize(("name", "start"), [("a.PNG", b"\x89PNG"), ("a.pdf", b"%PDF")])
-def test_the_command_saves_a_picture(tmp_path, faulty, name, start):
+@pytest.mark.parametrize(
+    ("command", "sources", "name", "start"),
+    [("watch", 1, "a.PNG", b"\x89PNG"), ("join", 2, "a.pdf", b"%PDF")],
+)
+def test_commands_save_a_picture(tmp_path, faulty, command, sources, name, start):
     np.savetxt(source := tmp_path / "x.txt", faulty)
-    done = run_program("discords", source, "--lengths", "32", "--plot", tmp_path / name)
-    assert (done.returncode, "Most unusual" in done.stdout) == (0, True)
+    done = run_program(command, *[source] * sources, "--plot", tmp_path / name)
+    assert (done.returncode, bool(done.stdout)) == (0, True)
     assert (tmp_path / name).read_bytes().startswith(start)
 
 

@@ -40,6 +40,17 @@ def open_canvas(ax: Axes | None, title: str, heights: Sequence[float], close_ups
         return Canvas(figure, strips, [figure.add_subplot(grid[-1, at]) for at in range(close_ups)])
 
 
+def lower_half(ax: Axes) -> Axes:
+    """Shrink axes to their upper half, and return new ones below."""
+    if place := ax.get_subplotspec():
+        halves = place.subgridspec(2, 1)
+        ax.set_subplotspec(halves[0])
+        return ax.figure.add_subplot(halves[1])
+    left, bottom, width, height = ax.get_position().bounds
+    ax.set_position((left, bottom + 0.6 * height, width, 0.4 * height))
+    return ax.figure.add_axes((left, bottom, width, 0.4 * height))
+
+
 class Mark(NamedTuple):
     """A window that a result points at."""
 
@@ -67,9 +78,10 @@ def draw_marks(ax: Axes, trace: Trace, marks: Sequence[Mark]) -> None:
         taken |= covered
         across = ax.get_xaxis_transform()
         ax.fill_between(places, 0, 1, covered.tolist(), transform=across, fc=color, alpha=0.2, lw=0)
-    for mark in reversed(marks[:_TRACED]):
+    numbered = [mark for mark in marks if mark.number]
+    for mark in reversed(marks if len(marks) <= _TRACED else numbered):
         trace.draw(ax, mark.start, mark.stop, mark.color, width=1.1)
-    _draw_numbers(ax, trace, [mark for mark in marks if mark.number], (right - left) / 50)
+    _draw_numbers(ax, trace, numbered, (right - left) / 50)
 
 
 def _draw_numbers(ax: Axes, trace: Trace, marks: Sequence[Mark], room: float) -> None:

@@ -9,7 +9,6 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import ConnectionPatch
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
-from mpl_toolkits.axes_grid1 import make_axes_locatable  # type: ignore[import-untyped]
 
 from shapewatch.connectors.plots.canvas import (
     CLOSE_UPS,
@@ -17,6 +16,7 @@ from shapewatch.connectors.plots.canvas import (
     Mark,
     draw_close_up,
     draw_marks,
+    lower_half,
     open_canvas,
     set_caption,
 )
@@ -205,7 +205,7 @@ def draw_pairs(result: Pairs, a: Trace, b: Trace, ax: Axes | None) -> Figure:
     title += f", the best {len(rows)} linked" * (0 < len(rows) < len(result))
     figure, strips, close_ups = open_canvas(ax, title, [1.9, 1.9], min(len(rows), CLOSE_UPS))
     if ax is not None:
-        strips.append(make_axes_locatable(ax).append_axes("bottom", "100%", pad="40%"))
+        strips.append(lower_half(ax))
     marks = [
         [Mark(at[row], at[row] + result.length[row], color(row), f"{row + 1}") for row in rows]
         for at in starts

@@ -23,6 +23,7 @@ _DATE_FORMATS = (
     ["", "%Y", "%Y", "%d %b %Y", "%d %b %Y", "%d %b %Y %H:%M"],
     ["", "%b %Y", "%d %b", "%d %b", "%H:%M", "%H:%M"],
 )
+_CLOCK_STEPS = [2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400]  # s
 _DAY = np.timedelta64(1, "D")
 _UNITS = {"M": 86_400e9, "m": 1e9, "f": 1}  # the axis counts days for dates, seconds for durations
 
@@ -109,7 +110,7 @@ class Trace:
 
     def overview(self, ax: Axes) -> None:
         """Draw the whole series, and label both axes."""
-        self.draw(ax, self.first, self.stop, PALE)
+        self.draw(ax, self.first, self.stop, PALE if len(self.values) > _BINS else INK)
         ax.margins(y=0.06)
         ax.set_xlim(self.extent())
         self.scale(ax)
@@ -131,6 +132,10 @@ class Trace:
             ticker.MaxNLocator(ticks, integer=not self._kind, steps=[1, 2, 5])
         )
         if self._kind == "m":
+            least = np.ptp(ax.get_xlim()) / ticks
+            if 1 < least < _CLOCK_STEPS[-1]:
+                step = next(step for step in _CLOCK_STEPS if step >= least)
+                ax.xaxis.set_major_locator(ticker.MultipleLocator(step))
             ax.xaxis.set_major_formatter(_duration)
         else:
             ax.xaxis.set_major_formatter("{x:,.12g}")
