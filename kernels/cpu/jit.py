@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -49,20 +49,35 @@ def kernel(*fastmath: str, inner: bool = False) -> Callable[[Function], Function
 
 
 class _FolderCache(FunctionCache):  # type: ignore[misc]
-    """numba's cache, which alone would miss a change to a callee in another file."""
+    """numba's cache, named after all the sources that a kernel may depend on.
+
+    numba alone would miss a change to a callee in another file, and would fail on an entry whose
+    argument types have since been renamed.
+    """
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        digest = _digest(Path(function.__code__.co_filename).parent)
+        name = f"{self._impl.filename_base}-{digest}"
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, source_stamp=digest)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import its whole compiler, which takes longer than most searches.
         # Kernels use none of its runtime, so loading needs none of that.
         return self._load_overload(signature, context)
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        folder = Path(self._py_func.__code__.co_filename).parent
-        return (*super()._index_key(signature, codegen), _digest(folder))
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs the next start, not this search
+            super().save_overload(signature, compiled)
 
 
 @functools.cache
 def _digest(folder: Path) -> str:
-    above = _digest(folder.parent) if _CPU_FOLDER in folder.parents else ""
-    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
-    return hashlib.sha256(above.encode() + sources).hexdigest()
+    """Hash a folder's sources with those above it, and at the top with the protocols' types."""
+    digest = hashlib.sha256()
+    if folder == _CPU_FOLDER or _CPU_FOLDER in folder.parents:
+        above = _CPU_FOLDER.with_name("protocol") if folder == _CPU_FOLDER else folder.parent
+        digest.update(_digest(above).encode())
+    for path in sorted(folder.glob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]

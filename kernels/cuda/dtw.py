@@ -32,7 +32,7 @@ class CudaDtwScan(SiftingScan):
 
     def __init__(self, settings: ScanSettings, threads: int) -> None:
         super().__init__(settings)
-        self._threads = threads
+        self.settlers = threads
         self._kernels = Kernels("dtw")
         self._warps = resident_warps(_WARPS_A_PROCESSOR)
         self._uploaded: tuple[Plan, list[DeviceArray]] | None = None
@@ -47,7 +47,7 @@ class CudaDtwScan(SiftingScan):
     def sift(self, job: Job, pieces: Ints, cutoffs: Cutoffs) -> Candidates:
         if self._points is None:
             self._points = spillable(len(job.points), np.float64)
-            upload(job.points, self._points, self._threads)
+            upload(job.points, self._points, self.settlers)
         longest = int(job.queries.lengths.max())
         groups = -(-int((pieces[:, END] - pieces[:, BEGIN]).max()) // WARP)
         warps = min(self._warps, groups * len(pieces), free_bytes() // (16 * WARP * longest))
