@@ -224,3 +224,28 @@ def test_command(tmp_path):
     refused = run_program("match", source, "--query-range", "1990:2010", *options)
     assert refused.returncode == 2
     assert "within 0:2000" in refused.stderr
+
+
+@pytest.mark.parametrize("kind", ["walk", "repeats", "gappy"])
+@pytest.mark.parametrize("normalize", [True, False])
+def test_a_search_by_blocks_finds_the_same(kind, normalize, monkeypatch):
+    monkeypatch.setattr("shapewatch.kernels.cpu.dtw.blocks._CELLS_A_BLOCK", 0)
+    series = np.random.default_rng(1).standard_normal(6000).cumsum()
+    series = np.tile(series[:150], 40) if kind == "repeats" else series
+    if kind == "gappy":
+        series[1000:1400], series[3000:3500] = np.nan, 1
+    distances = dtw.profile(series, query := series[40:70] + machine(30), 0.2, normalize)
+    for options in [
+        {"top": 4, "spacing": 100},
+        {"top": 99, "spacing": 200},
+        {"top": 2, "spacing": 2500},
+    ]:
+        assert_exact(series, query, "cpu", distances, 0.2, normalize, threads=2, **options)
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+def test_a_very_long_query(normalize, device):
+    series, query = np.random.default_rng(2).standard_normal((2, 2600)).cumsum(axis=1)
+    distances = dtw.profile(series, query[:2101], 0.004, normalize)
+    for options in [{}, {"threshold": np.quantile(distances, 0.2), "spacing": 1}]:
+        assert_exact(series, query[:2101], device, distances, 0.004, normalize, **options)

@@ -21,18 +21,30 @@ from shapewatch.kernels.cpu.lanes import (
 
 
 @kernel(inner=True)
-def estimate_windows(query: Query, stage: Stage, slots: Ints, limit: float, board: Board) -> Vector:
-    """Return the squared distances of the windows at `slots`, where they are within `limit`."""
-    length, at, never = len(query.shape), load(slots, 0), spread(NEVER)
-    mean, inverse = gather(stage.mean, at), gather(stage.inverse, at)
-    left = spread(np.float32(0))
-    store(board.row, 0, left)
-    store(board.columns_left, length * LANES, left)
-    for j in range(length - 1, -1, -1):
+def estimate_windows(
+    query: Query, stage: Stage, slots: Ints, extra: int, limit: float, board: Board
+) -> Vector:
+    """Return the squared distances of the windows at `slots`, where they are within `limit`.
+
+    With `extra` (at most the radius), return a bound for that many following windows as well. They
+    must share the first one's normalisation.
+    """
+    length, at, zero, never = len(query.shape), load(slots, 0), spread(np.float32(0)), spread(NEVER)
+    mean, inverse, left = gather(stage.mean, at), gather(stage.inverse, at), zero
+    store(board.row, 0, zero)
+    store(board.columns_left, (length + extra) * LANES, zero)
+    for j in range(length + extra - 1, -1, -1):
         value = (gather(stage.points[j:], at) - mean) * inverse
-        gap = value - minimum(maximum(value, query.lower[j]), query.upper[j])
-        left, board.shape[j] = muladd(gap, gap, left), query.shape[j]
+        if j < length:
+            early = max(j - extra, 0)
+            lower, upper = (
+                min(query.lower[early], query.lower[j]),
+                max(query.upper[early], query.upper[j]),
+            )
+            gap = value - minimum(maximum(value, lower), upper)
+            left, board.shape[j] = muladd(gap, gap, left), query.shape[j]
         store(board.low, j * LANES, value)
         store(board.columns_left, j * LANES, left)
-        store(board.row, (j + 1) * LANES, never)
-    return sweep(board, length, length, query.radius, 0, 0, spread(np.float32(limit)), never)
+        store(board.row, (j + 1) * LANES, zero if j < extra else never)
+    rows = (length - 1) // 2 * 2 if extra else length
+    return sweep(board, length, rows, query.radius, extra, 0, spread(np.float32(limit)), never)

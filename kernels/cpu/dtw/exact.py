@@ -16,8 +16,7 @@ def warped_distance(
     """Return the DTW distance in a Sakoe-Chiba band.
 
     If `normalize`, the query is already normalised. The distance is known to be `at_most`, which
-    spares the cells beyond it and changes no digit of the answer (Silva and Batista, "Speeding up
-    all-pairwise dynamic time warping matrix calculation", SDM 2016). `room` holds 2m + 2 numbers.
+    spares the cells beyond it and changes no digit of the answer. `room` holds 2m + 2 numbers.
     """
     length = len(query)
     points, row = room[:length], room[length:]  # row[j + 1] is the cost of reaching column j

@@ -32,17 +32,26 @@ class Cutoffs(NamedTuple):
     distance: Floats
     best_only: bool  # whether a filter may lower it to any upper bound of one of its windows
 
+    def abandon(self) -> None:
+        """Make the threads that are still at work rule everything out, and so finish soon."""
+        self.distance.fill(0)
 
-def cut_pieces(queries: Queries, request: Request, origin: int, count: int) -> Ints:
-    """Return a table of pieces, for `count` points from stream position `origin`."""
+
+def lone_pieces(query: Ints, first: Ints, stop: Ints) -> Ints:
+    """Return a table of pieces that look at no rivals outside themselves."""
+    return np.column_stack((query, first, first, stop, stop))
+
+
+def cut_pieces(queries: Queries, request: Request, count: int) -> Ints:
+    """Return a table of pieces, for a request in indices of `count` points."""
     windows = np.maximum(request.stop - request.first, 0)
     usual = min(max(int(windows.sum()) // _PIECES_WANTED, _SHORTEST), _LONGEST)
     sizes = np.maximum(usual, _SPACINGS_A_PIECE * queries.spacing)
     counts = -(-windows // sizes)
     query = np.repeat(np.arange(len(counts)), counts)
     number = np.arange(len(query)) - (counts.cumsum() - counts)[query]
-    first = (request.first - origin)[query] + number * sizes[query]
-    stop = np.minimum(first + sizes[query], (request.stop - origin)[query])
+    first = request.first[query] + number * sizes[query]
+    stop = np.minimum(first + sizes[query], request.stop[query])
     reach = queries.spacing[query] - 1
     end = np.minimum(stop + reach, count + 1 - queries.lengths[query])
     return np.ascontiguousarray(np.array([query, np.maximum(first - reach, 0), first, stop, end]).T)

@@ -12,7 +12,15 @@ import numpy as np
 
 from shapewatch.kernels import progress
 from shapewatch.kernels.arrays import Floats, Ints, Span
-from shapewatch.kernels.cpu.dtw.pieces import FIRST, QUERY, STOP, Candidates, Cutoffs, cut_pieces
+from shapewatch.kernels.cpu.dtw.pieces import (
+    FIRST,
+    QUERY,
+    STOP,
+    Candidates,
+    Cutoffs,
+    cut_pieces,
+    lone_pieces,
+)
 from shapewatch.kernels.cpu.dtw.plan import Plan, make_plan
 from shapewatch.kernels.cpu.dtw.settle import Job, settle
 from shapewatch.kernels.cpu.pool import parallel_map
@@ -63,7 +71,13 @@ class SiftingScan(ABC):
         if not self._planned or self._planned[0] is not queries:
             self._planned = queries, make_plan(queries, self.settings.normalize)
         job = Job(points.values, queries, self._planned[1], self.settings.normalize)
-        pieces = cut_pieces(queries, request, points.start, len(points.values))
+        first, stop = request.first - points.start, request.stop - points.start
+        hits = merge_hits(self._search(job, request._replace(first=first, stop=stop)))
+        return hits._replace(start=hits.start + points.start)
+
+    def _search(self, job: Job, request: Request) -> list[Hits]:
+        """Return the occurrences, given a request in indices of the job's points."""
+        pieces = cut_pieces(job.queries, request, len(job.points))
 
         # A guess is right if the top is found within it, and otherwise costs less than no cutoff.
         guess = self._guess(job, pieces, request)
@@ -72,11 +86,8 @@ class SiftingScan(ABC):
                 job, pieces, request._replace(cutoff=np.minimum(cutoff, request.cutoff))
             )
             if tally.has_top(np.flatnonzero(cutoff < request.cutoff)):
-                break
-        else:
-            tally = self._run(job, pieces, request)
-        hits = merge_hits(tally.parts)
-        return hits._replace(start=hits.start + points.start)
+                return tally.parts
+        return self._run(job, pieces, request).parts
 
     def _guess(self, job: Job, pieces: Ints, request: Request) -> Floats | None:
         """Return cutoffs that the best Euclidean matches meet under DTW, if looking for them pays.
@@ -87,7 +98,7 @@ class SiftingScan(ABC):
         if not request.top or request.top > _MOST_SEEDS or request.cutoff.max() < np.inf:
             return None
         queries = job.queries
-        spared = request.top * (_cells(queries) * queries.spacing.astype(float)).mean()
+        spared = request.top * (matrix_cells(queries) * queries.spacing.astype(float)).mean()
         if spared < _GUESS_COST * _count_windows(pieces):
             return None
         rigid = queries._replace(radius=0 * queries.radius)
@@ -97,8 +108,7 @@ class SiftingScan(ABC):
         )
         if not len(seeds.start):
             return None
-        first = seeds.start
-        table = np.column_stack((seeds.query, first, first, first + 1, first + 1))
+        table = lone_pieces(seeds.query, seeds.start, seeds.start + 1)
         return self._run(job, table, request, gradual=False).cutoffs.distance
 
     def _run(self, job: Job, pieces: Ints, request: Request, gradual: bool = True) -> "Tally":
@@ -112,7 +122,7 @@ class SiftingScan(ABC):
                 rows = self._settle(job, batch, found, tally.cutoffs.distance)
                 tally.add(Hits(*rows, _count_windows(batch), found.missing, found.flat))
             except BaseException:
-                tally.abandon()
+                tally.cutoffs.abandon()
                 raise
             if threading.get_ident() == caller:
                 progress.report("windows", tally.judged, windows)
@@ -121,7 +131,7 @@ class SiftingScan(ABC):
         try:
             parallel_map(work, self._batches(job, pieces, windows, gradual), self.workers)
         except BaseException:
-            tally.abandon()
+            tally.cutoffs.abandon()
             raise
         progress.report("windows", windows, windows)
         return tally
@@ -149,7 +159,7 @@ class SiftingScan(ABC):
     def _batches(self, job: Job, pieces: Ints, windows: int, gradual: bool) -> list[Ints]:
         if len(pieces) == 1:
             return [pieces]
-        cells = windows * float(_cells(job.queries).mean())
+        cells = windows * float(matrix_cells(job.queries).mean())
         shares = max(
             -(-windows // self.batch_windows),
             min(int(cells / _CELLS_A_THREAD), 4 * self.workers) if self.workers > 1 else 1,
@@ -169,7 +179,7 @@ def _count_windows(pieces: Ints) -> int:
     return int((pieces[:, STOP] - pieces[:, FIRST]).sum())
 
 
-def _cells(queries: Queries) -> Ints:
+def matrix_cells(queries: Queries) -> Ints:
     return queries.lengths * (2 * queries.radius + 1)
 
 
@@ -203,10 +213,6 @@ class Tally:
         """Tell whether the top is full for each of these queries."""
         groups = {query if self._weights is None else 0 for query in queries.tolist()}
         return all(len(self._leaders.get(group, ())) == self._request.top for group in groups)
-
-    def abandon(self) -> None:
-        """Make the threads that are still at work rule everything out, and so finish soon."""
-        self.cutoffs.distance.fill(0)
 
     def _tighten(self, hits: Hits, top: int) -> None:
         cutoffs = self.cutoffs.distance

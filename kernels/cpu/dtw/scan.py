@@ -3,6 +3,7 @@
 import numpy as np
 
 from shapewatch.kernels.arrays import Ints
+from shapewatch.kernels.cpu.dtw.blocks import scan_blocks, suits_blocks
 from shapewatch.kernels.cpu.dtw.pieces import Candidates, Cutoffs
 from shapewatch.kernels.cpu.dtw.rounds import SiftingScan
 from shapewatch.kernels.cpu.dtw.settle import Job
@@ -15,7 +16,7 @@ from shapewatch.kernels.cpu.dtw.sift import (
     make_workspace,
     sift,
 )
-from shapewatch.kernels.protocol.dtw import ScanSettings
+from shapewatch.kernels.protocol.dtw import Hits, Request, ScanSettings
 
 # Workspaces outlive a scan, so that a thousand operators share a few and none pays for new pages.
 # Unnormalised ones are kept apart, as they count on means of 0 and scales of 1.
@@ -27,6 +28,11 @@ class CpuDtwScan(SiftingScan):
     def __init__(self, settings: ScanSettings, threads: int) -> None:
         super().__init__(settings)
         self.workers = threads
+
+    def _search(self, job: Job, request: Request) -> list[Hits]:
+        if suits_blocks(job.queries, request):
+            return scan_blocks(self, job, request)
+        return super()._search(job, request)
 
     def sift(self, job: Job, pieces: Ints, cutoffs: Cutoffs) -> Candidates:
         longest = int(job.queries.lengths.max())

@@ -1,6 +1,6 @@
 """The cheap bounds, on 16 adjacent windows at once: LB_Kim, LB_Keogh, and DTW in the corners.
 
-The cascade is Kraeva and Zymbler's, after Rakthanmanon et al., KDD 2012.
+The cascade follows Kraeva's thesis on best-match search (South Ural State University, 2018).
 """
 
 from typing import NamedTuple

@@ -34,7 +34,7 @@ from shapewatch.kernels.cpu.dtw.stage import (
 )
 from shapewatch.kernels.cpu.dtw.sweep import Board, make_board
 from shapewatch.kernels.cpu.jit import kernel
-from shapewatch.kernels.cpu.lanes import LANES, first_bit, lane, load
+from shapewatch.kernels.cpu.lanes import LANES, first_bit, greatest, lane, load
 
 # The items of `Workspace.state`: the piece in hand and how much of it is done, then counts.
 PIECE, DONE, FOUND, MISSING, FLAT, _SEEN = range(6)
@@ -43,6 +43,7 @@ _RUNS_STAGED = 6
 _CELLS_A_CALL = 1 << 29  # in vectors, were none pruned; so that Ctrl-C is prompt
 _MARGIN = WIDEST + 2 * LANES  # slots past a run that vectors may touch
 _TOLERANCE = 0.6  # of a group, in root-mean-square gaps of a window at the limit
+_LONGEST_IN_INTEGERS = 2000  # beyond which rounding each cell down loses much of a bound
 _PARTS = 6  # into which a group that survives is split
 
 
@@ -61,12 +62,12 @@ class Workspace(NamedTuple):
 
 
 def make_workspace(longest: int) -> Workspace:
-    size = _RUNS_STAGED * (RUN + longest + _MARGIN)
+    size = _RUNS_STAGED * RUN + (LANES + 1) * (longest + _MARGIN)
     return Workspace(
         make_stage(size, longest),
         make_stacks(size),
         make_group_room(longest),
-        make_board(longest + 2 * LANES, np.float32),
+        make_board(longest + _MARGIN, np.float32),
         corners=np.zeros(3 * (DEEPEST_CORNER + 1) * LANES, np.float32),
         origins=np.empty((size // LANES, 2), np.int64),
         found=np.empty((2 * size, 2), np.int64),
@@ -138,10 +139,12 @@ def sift(job: Job, pieces: Ints, cutoffs: Cutoffs, work: Workspace) -> None:
             )
             taken, estimates = load(slots, 0), load(widths, 0)
             taken_widths, limit = estimates, filter_limit(plan, number, cutoffs.distance[number])
-            if step == ESTIMATE:
-                estimates = estimate_windows(query, stage, slots, limit, work.board)
+            extra, coarse = int(greatest(taken_widths)) - 1, length > _LONGEST_IN_INTEGERS
+            bounds = cutoffs.distance[number] < math.inf
+            if step == ESTIMATE or (bounds and coarse and step == GROUP and not job.normalize):
+                estimates = estimate_windows(query, stage, slots, extra, limit, work.board)
                 live &= estimates <= limit
-            elif cutoffs.distance[number] < math.inf:
+            elif bounds and (step == GROUP or not coarse):
                 live &= bound_groups(query, stage, slots, widths, limit, work.group_room)
             while live:
                 k, live = first_bit(live), live & (live - 1)
