@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from shapewatch.kernels.auto import AutoBackend
+from shapewatch.kernels.cluster import find_team
 from shapewatch.kernels.cpu.backend import CpuBackend
 from shapewatch.kernels.cuda.probe import gpu_count, why_unusable
 from shapewatch.kernels.protocol import Backend
@@ -13,9 +14,12 @@ __all__ = ["gpu_count", "open_backend", "open_local"]
 
 def open_backend(device: str, threads: int | None, comm: Any) -> Backend:
     """Return the backend to compute on. Nothing is compiled until it is used."""
-    if comm is not None:
-        raise ValueError("comm must be None: searches run in one process")
-    return open_local(device, threads)
+    team = find_team(comm)
+    if team is None or team.size == 1:
+        return open_local(device, threads)
+    from shapewatch.kernels.cluster.backend import ClusterBackend
+
+    return ClusterBackend(team, device, threads)
 
 
 def open_local(device: str, threads: int | None) -> Backend:

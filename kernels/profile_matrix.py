@@ -68,8 +68,9 @@ class ProfileMatrix:
         self._engine = engine
         self._xp = engine.arrays
         self._stride = settings.length * settings.parts  # from one of its segments to the next
-        self._scratch = max(engine.budget // _SCRATCH_SHARE // 4, 1)  # in entries
-        self._room = engine.budget - 2 * 4 * self._scratch  # in bytes
+        budget = engine.budget // settings.sharers
+        self._scratch = max(budget // _SCRATCH_SHARE // 4, 1)  # in entries
+        self._room = budget - 2 * 4 * self._scratch  # in bytes
         self._layout = _Layout(0, 1, 0, 0)
         self._ring: DeviceArray = None
         self._windows = range(0)  # those of the history

@@ -1,7 +1,7 @@
 """How long jobs tell whoever is watching how far they have come."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 Listener = Callable[[str, float, float], None]
@@ -23,3 +23,15 @@ def listening(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def checking(check: Callable[[], None]) -> AbstractContextManager[None]:
+    """Also call `check` at each of this thread's reports. It may raise, to stop the job."""
+    outer = _listener.get()
+
+    def listener(task: str, done: float, total: float) -> None:
+        check()
+        if outer:
+            outer(task, done, total)
+
+    return listening(listener)

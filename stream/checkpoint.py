@@ -14,15 +14,22 @@ from typing import Any
 
 import numpy as np
 
+from shapewatch.collective import is_stand_in, stand_in
+from shapewatch.kernels.cluster import team_of
 from shapewatch.operators.base import Operator
 
 FORMAT_VERSION = 1
 
 
 def save(operator: Operator[Any], path: str | os.PathLike[str]) -> None:
-    """Write an operator to `path`. A crash or a full disk leaves the old file whole."""
+    """Write an operator to `path`. A crash or a full disk leaves the old file whole.
+
+    With `comm`, rank 0 writes the file, and on other ranks this does nothing.
+    """
     if not isinstance(operator, Operator):
         raise TypeError(f"operator must be a shapewatch operator, not {type(operator).__name__}")
+    if is_stand_in(operator):
+        return
     with operator._lock:
         write_state({"operator": operator.state()}, path)
 
@@ -34,12 +41,25 @@ def load(
     threads: int | None = None,
     comm: Any = None,
 ) -> Any:
-    """Return the operator saved at `path`, which goes on as if it had never stopped."""
+    """Return the operator saved at `path`, which goes on as if it had never stopped.
+
+    With `comm`, rank 0 reads the file. It may have been saved on any number of ranks.
+    """
+    if comm is None:
+        return _load(path, device=device, threads=threads, comm=None)
+    team = team_of(comm)
+    loaded = team.together(
+        lambda: _load(path, device=device, threads=threads, comm=comm), lambda ours: ours.kind
+    )
+    return stand_in(Operator.kinds[loaded], team) if team.rank else loaded
+
+
+def _load(path: str | os.PathLike[str], **engine: Any) -> Operator[Any]:
     state = read_state(path)
     if "operator" not in state:
         raise ValueError(f"{path} is a pipeline's checkpoint, not a single operator's")
     try:
-        return Operator.from_state(state["operator"], device=device, threads=threads, comm=comm)
+        return Operator.from_state(state["operator"], **engine)
     except (KeyError, AttributeError) as error:
         raise _damaged(path, error) from error
 

@@ -6,6 +6,7 @@ import sys
 
 from shapewatch.connectors.cli.app import app
 from shapewatch.connectors.cli.console import say
+from shapewatch.connectors.cli.ranks import run_on_ranks
 
 _COMMANDS = ["demo", "discords", "match", "snippets", "join", "watch", "replay", "run"]
 _BAD_INPUT = (
@@ -23,7 +24,7 @@ def main() -> None:
     for name in _COMMANDS:  # in the order of --help
         importlib.import_module(f"{__package__}.{name}")
     try:
-        app(prog_name="shapewatch")
+        run_on_ranks(lambda: app(prog_name="shapewatch"))
     except Exception as error:
         if os.environ.get("SHAPEWATCH_TRACEBACK"):
             raise

@@ -45,6 +45,7 @@ class Request(NamedTuple):
     cutoff: Floats  # the greatest distance wanted; may be infinite
     top: int | None = None  # hits that are worse than this many others may be left out
     limit: int | None = None  # see `TooManyHitsError`
+    share: float = 1  # of this device's work, if a cluster has cut a larger request up
 
 
 class Hits(NamedTuple):

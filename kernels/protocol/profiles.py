@@ -31,6 +31,7 @@ class ProfileSettings(NamedTuple):
     # each rank one part and every call, and takes the elementwise minimum of floors and areas.
     part: int = 0
     parts: int = 1
+    sharers: int = 1  # the stores on this machine, among which `memory` is divided
 
     @property
     def width(self) -> int:

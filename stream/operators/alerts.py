@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapewatch.arguments import as_lengths, real, whole
+from shapewatch.collective import collective
 from shapewatch.events import Event
 from shapewatch.kernels.arrays import Flags, Floats, Ints
 from shapewatch.kernels.protocol.novelty import Novelty, NoveltySettings
@@ -176,6 +177,7 @@ def _as_margins(margins: Iterable[float]) -> list[float]:
     return checked
 
 
+@collective
 def alerts(
     series: Any,
     *,

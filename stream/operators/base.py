@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from shapewatch.arguments import LARGEST_VALUE, as_series, whole
+from shapewatch.collective import collective_init
 from shapewatch.events import Event, Gap
 from shapewatch.feed import SLICE, Chunk, Feed
 from shapewatch.kernels.cpu.pool import MAX_THREADS, usable_cores
@@ -35,6 +36,8 @@ class Operator(ABC, Generic[ResultType]):
         super().__init_subclass__()
         if "kind" in vars(cls):
             Operator.kinds[cls.kind] = cls
+        if "__init__" in vars(cls):
+            cls.__init__ = collective_init(cls.__init__)  # type: ignore[method-assign]
 
     def __init__(
         self,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapewatch.arguments import as_lengths, as_series, flag, real, whole
+from shapewatch.collective import collective
 from shapewatch.kernels import progress
 from shapewatch.kernels.arrays import Floats, Ints
 from shapewatch.kernels.protocol.neighbors import NeighborSettings
@@ -135,6 +136,7 @@ def fitting_lengths(lengths: int | Iterable[int], points: int, holder: str) -> l
     return as_lengths(lengths)
 
 
+@collective
 def discords(
     series: Any,
     lengths: int | Iterable[int],

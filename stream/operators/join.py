@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from shapewatch.arguments import LARGEST_VALUE, as_numbers, as_series, real, whole
+from shapewatch.collective import collective
 from shapewatch.events import Event
 from shapewatch.kernels.arrays import Ints
 from shapewatch.kernels.protocol.dtw import Request, ScanSettings, TooManyHitsError
@@ -339,6 +340,7 @@ class FiniteJoinOperator(JoinOperator):
             self._match_segments()
 
 
+@collective
 def join(
     a: Any,
     b: Any,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapewatch.arguments import as_series, check_sizes, flag, real, whole
+from shapewatch.collective import collective
 from shapewatch.events import Event
 from shapewatch.filling import Filler
 from shapewatch.kernels.arrays import Floats, Ints, Span
@@ -233,6 +234,7 @@ class FiniteMatchOperator(MatchOperator):
     _endless = False
 
 
+@collective
 def match(
     series: Any,
     query: Any,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from shapewatch.arguments import real, whole
+from shapewatch.collective import collective
 from shapewatch.kernels.arrays import Flags, Floats, Floats32, Ints, Span
 from shapewatch.kernels.profile_planning import sound_runs
 from shapewatch.kernels.protocol.profiles import ProfileSettings, ProfileStore
@@ -24,6 +25,7 @@ _CARRY_SLACK = 1e-6  # relative; covers the rounding of float32 profiles
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
 
+@collective
 def snippets(
     series: Any,
     length: int,
@@ -72,7 +74,7 @@ def snippets(
         comm=comm,
     )
     result = operator._run(series)
-    if result is not None and result.reason:  # in a cluster, only rank 0 has a result
+    if result.reason:
         raise ValueError(result.reason)
     return result
 

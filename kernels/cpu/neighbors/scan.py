@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapewatch.kernels.arrays import Flags, Floats, Floats32, Ints
+from shapewatch.kernels.arrays import Flags, Floats, Floats32, Ints, Ints32
 from shapewatch.kernels.cpu.distance import standardize, window_distance
 from shapewatch.kernels.cpu.jit import kernel
 from shapewatch.kernels.cpu.lanes import (
@@ -23,7 +23,10 @@ from shapewatch.kernels.cpu.neighbors.tiles import (
     Tiles,
     Windows,
     dot_error,
+    holds,
     prepare_tile,
+    slot_shift,
+    tile_at,
     tile_range,
 )
 
@@ -36,9 +39,8 @@ class Queries(NamedTuple):
 
     starts: Ints
     levels: Floats
-    centers: Ints  # the tile to look in first
+    lag: Ints32  # by slot; the search for a window begins at its old witness
     beaten: Flags  # set by the thread that finds a neighbour under the level
-    tiles: tuple[int, int]  # the range to search
     since: int  # the earliest window that counts
 
 
@@ -60,11 +62,11 @@ def scan_tiles(
 ) -> int:
     """Go on with the queries after the first `done`, and return how many are done then.
 
-    Tiles are taken outward from the query's center, where a good neighbour is most likely.
+    Tiles are taken outward from the query's witness, where a good neighbour is most likely.
     Threads begin at different queries, so that an easy one is beaten by one thread alone.
     """
     count, shares, length = len(queries.starts), scanner.shares, windows.length
-    low, high = queries.tiles
+    low, high = tile_at(windows, queries.since), len(windows.firsts)
     work = 0
     while done < count and work < _WORK_PER_CALL:
         k = (done + scanner.share * count // shares) % count
@@ -77,10 +79,12 @@ def scan_tiles(
             for at in range(length):
                 scanner.query[at] = ((window[at] - window[0]) * scale - mean) * (1 / norm)
 
-        above = queries.centers[k] + (scanner.share - queries.centers[k]) % shares
+        center = _witness_tile(windows, queries.lag, queries.starts[k])
+        center = center if center > low else low
+        above = center + (scanner.share - center) % shares
         below = above - shares
         while (above < high or below >= low) and not queries.beaten[k]:
-            nearer_above = above - queries.centers[k] <= queries.centers[k] - below
+            nearer_above = above - center <= center - below
             if below < low or (above < high and nearer_above):
                 tile, above = above, above + shares
             else:
@@ -88,6 +92,15 @@ def scan_tiles(
             _search_tile(windows, tiles, queries, scanner, k, tile)
             work += TILE * (length + 16)
     return done
+
+
+@kernel(inner=True)
+def _witness_tile(windows: Windows, lag: Ints32, i: int) -> int:
+    """Return the tile at a window's witness, or at the window itself if it has none here."""
+    tile = tile_at(windows, i)
+    if holds(windows, tile, i):
+        return tile_at(windows, i + lag[i + slot_shift(windows, tile)])
+    return tile
 
 
 @kernel(inner=True)
@@ -110,7 +123,8 @@ def _search_tile(
     if not windows.normalize:
         energy, per_distance = _rescale_query(window, center, per_unit, scanner.query), per_unit
         perfect = energy - dot_error(length) * (2 * math.sqrt(energy * length) + length)
-    slots = slice(first + windows.shift, stop + windows.shift)
+    shift = slot_shift(windows, tile)
+    slots = slice(first + shift, stop + shift)
     _score(scanner.query, scanner.points, tiles.weight[slots], tiles.bias[slots], scores)
     for j in range(first if first > i - length else i - length + 1, i + length):
         if j >= stop:

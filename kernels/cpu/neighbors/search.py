@@ -19,6 +19,7 @@ from shapewatch.kernels.protocol.neighbors import NO_NEIGHBOR, Floor, Neighbors,
 EVIDENCE_BUDGET = 256 * 2**20  # bytes kept between passes; lengths past it are searched afresh
 _TILES_PER_THREAD = 32  # with fewer, waking a thread costs more than it saves
 _WITNESSES_PER_THREAD = 64
+_ENDLESS = 2**62
 _NO_SUSPECTS = Floor(np.empty(0, np.int64), np.array([np.inf]))
 
 
@@ -28,24 +29,28 @@ class CpuNeighborSearch:
     def __init__(self, settings: NeighborSettings, threads: int) -> None:
         self._settings = settings
         self._threads = threads
+        self._block = settings.block if settings.parts > 1 else _ENDLESS
         self._kept: dict[int, tuple[int, int, Evidence]] = {}  # by length: first tile, stop
 
     def begin(self, points: Span, again: bool) -> None:
         self._points = points
-        self._first_tile, self._shift = divmod(points.start, TILE)
-        count = self._tile_count = -(-(self._shift + len(points.values)) // TILE)
+        part, parts = self._settings.part, self._settings.parts
+        aligned = np.arange(points.start // TILE * TILE, points.stop, TILE)
+        self._firsts: Ints = aligned[aligned // self._block % parts == part] - points.start
+        self._first_tile = self._own_before(points.start) // TILE
+        count = self._tile_count = len(self._firsts)
         self._tiles = Tiles.allocate(count)
         self._distance = np.empty(count * TILE)
         self._evidence, self._is_kept = Evidence.unproved(np.zeros(count * TILE, np.int32)), False
-        affordable = EVIDENCE_BUDGET // self._evidence.lag.nbytes
+        affordable = EVIDENCE_BUDGET // parts // max(self._evidence.lag.nbytes, 1)
         self._kept = dict(list(self._kept.items())[:affordable])
         self._affordable = affordable if again else 0
 
     def focus(self, length: int) -> tuple[int, int]:
         normalize, min_std = self._settings.normalize, self._settings.min_std
-        self._windows = Windows(self._points.values, length, normalize, min_std, self._shift)
+        self._windows = Windows(self._points.values, length, normalize, min_std, self._firsts)
         opened = np.zeros(self._tile_count, np.bool_)
-        self._bounds = Bounds(self._points.start, opened, self._distance)
+        self._bounds = Bounds(self._points.start, self._block, opened, self._distance)
         self._evidence = self._evidence_for(length)
         self._find(_NO_SUSPECTS, self._evidence.oldest < self._points.start)
         return int(self._evidence.missing.sum()), int(self._evidence.flat.sum())
@@ -53,27 +58,31 @@ class CpuNeighborSearch:
     def suspects(self, floor: Floor, count: int) -> Ints:
         floor = Floor(floor.edges - self._points.start, floor.levels)
         found = self._find(floor, self._evidence.peak >= floor.levels.min())
-        order = np.argsort(-self._distance[found + self._shift], kind="stable")
-        return found[order[:count]] + self._points.start
+        slots = found[np.argsort(-self._distance[found], kind="stable")[:count]]
+        return self._firsts[slots // TILE] + slots % TILE + self._points.start
 
     def nearest(self, starts: Ints, levels: Floats, since: int) -> Neighbors:
+        if not self._tile_count:
+            return Neighbors(np.full(len(starts), NO_NEIGHBOR), np.full(len(starts), np.inf))
         origin = self._points.start
         neighbors, distances = self._scan(starts - origin, levels, max(since - origin, 0))
         return Neighbors(np.where(distances < np.inf, neighbors + origin, NO_NEIGHBOR), distances)
 
     def adopt(self, starts: Ints, levels: Floats, found: Neighbors) -> None:
-        threads = self._threads_for(len(starts) // _WITNESSES_PER_THREAD)
-        windows = len(self._points.values) - self._windows.length + 1
+        threads = min(self._threads_for(len(starts) // _WITNESSES_PER_THREAD), self._tile_count)
         state = self._windows, self._evidence, self._bounds
 
         def adopt_in(share: int) -> None:
-            first, stop = (
-                min(max(self._tile_count * edge // threads * TILE - self._shift, 0), windows)
-                for edge in (share, share + 1)
-            )
+            first, stop = (self._tile_count * edge // threads for edge in (share, share + 1))
             adopt_witnesses(*state, starts, levels, found, (first, stop), np.empty(3 * TILE))
 
         parallel_map(adopt_in, range(threads), threads)
+
+    def _own_before(self, position: int) -> int:
+        """Count this part's windows from the start of the stream up to a position."""
+        turns, rest = divmod(position, self._block * self._settings.parts)
+        begun = min(max(rest - self._block * self._settings.part, 0), self._block)
+        return turns * self._block + begun
 
     def _evidence_for(self, length: int) -> Evidence:
         """Return the last length's witnesses, overlaid with what the last pass proved here."""
@@ -87,7 +96,8 @@ class CpuNeighborSearch:
             for name in Evidence._fields[1:]:
                 still_here = getattr(old, name)[dropped:]
                 getattr(evidence, name)[: len(still_here)] = still_here
-            old_lag = old.lag[dropped * TILE : max(stop - length + 1 - first_tile * TILE, 0)]
+            known = self._own_before(stop - length + 1) - first_tile * TILE
+            old_lag = old.lag[dropped * TILE : max(known, 0)]
             evidence.lag[: len(old_lag)] = old_lag
         if keep:
             self._kept[length] = self._first_tile, self._points.stop, evidence
@@ -108,13 +118,13 @@ class CpuNeighborSearch:
         return np.concatenate(parallel_map(find_in, np.array_split(tiles, 2 * threads), threads))
 
     def _scan(self, starts: Ints, levels: Floats, since: int) -> tuple[Ints, Floats]:
-        length, slots = self._windows.length, starts + self._shift
-        low, high = (since + self._shift) // TILE, self._tile_count
-        witness_tiles = (slots + self._evidence.lag[slots]) // TILE
-        centers = np.minimum(np.maximum(witness_tiles, low), high - 1)
+        length, tiles = (
+            self._windows.length,
+            self._tile_count - int(self._firsts.searchsorted(since)),
+        )
         beaten = np.zeros(len(starts), np.bool_)
-        queries = Queries(starts, levels, centers, beaten, (low, high), since)
-        threads = self._threads_for((high - low) * len(starts) * length // (64 * _TILES_PER_THREAD))
+        queries = Queries(starts, levels, self._evidence.lag, beaten, since)
+        threads = self._threads_for(tiles * len(starts) * length // (64 * _TILES_PER_THREAD))
         neighbors = np.full((threads, len(starts)), NO_NEIGHBOR)
         distances = np.full((threads, len(starts)), np.inf)
 

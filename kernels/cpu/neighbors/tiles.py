@@ -21,7 +21,9 @@ class Windows(NamedTuple):
     length: int
     normalize: bool
     min_std: float
-    shift: int  # window i has slot i + shift; tiles of slots are aligned to stream positions
+    # The window in each tile's first slot. Tiles are aligned to stream positions, so the first may
+    # begin before the points. They adjoin, except where other parts' blocks lie between.
+    firsts: Ints
 
 
 class Tiles(NamedTuple):
@@ -51,9 +53,30 @@ class Tiles(NamedTuple):
 @kernel(inner=True)
 def tile_range(windows: Windows, tile: int) -> tuple[int, int]:
     """Return a tile's first window, and the one after its last."""
-    first, count = tile * TILE - windows.shift, len(windows.points) - windows.length + 1
+    first, count = windows.firsts[tile], len(windows.points) - windows.length + 1
     stop = first + TILE if first + TILE < count else count
     return first if first > 0 else 0, stop
+
+
+@kernel(inner=True)
+def slot_shift(windows: Windows, tile: int) -> int:
+    """Return what to add to the index of one of a tile's windows to get its slot."""
+    return int(tile * TILE - windows.firsts[tile])
+
+
+@kernel(inner=True)
+def tile_at(windows: Windows, i: int) -> int:
+    """Return the tile that holds window i, or else the last one before it, or else the first."""
+    low, high = 0, len(windows.firsts)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if windows.firsts[middle] <= i else (low, middle)
+    return low
+
+
+@kernel(inner=True)
+def holds(windows: Windows, tile: int, i: int) -> bool:
+    return bool(0 <= i - windows.firsts[tile] < TILE)
 
 
 @kernel(inner=True)
@@ -78,7 +101,8 @@ def prepare_tile(windows: Windows, tiles: Tiles, tile: int) -> None:
         return
     tiles.length[tile] = length
     points, count = windows.points[first : stop + length - 1], stop - first
-    slots = slice(first + windows.shift, stop + windows.shift)
+    shift = slot_shift(windows, tile)
+    slots = slice(first + shift, stop + shift)
     sums, squares = tiles.sums[slots], tiles.squares[slots]
 
     if reached == 0:

@@ -15,7 +15,10 @@ from shapewatch.kernels.cpu.neighbors.tiles import (
     TILE,
     Tiles,
     Windows,
+    holds,
     prepare_tile,
+    slot_shift,
+    tile_at,
     tile_range,
 )
 from shapewatch.kernels.protocol.neighbors import Floor, Neighbors
@@ -43,6 +46,7 @@ class Bounds(NamedTuple):
     """The bounds at the current length."""
 
     start: int  # the stream position of window 0
+    block: int  # slots are in step with windows between multiples of this stream position
     opened: Flags  # by tile: whether its `distance` is set
     distance: Floats  # by slot
 
@@ -67,9 +71,9 @@ def find_suspects(
     """Open the tiles in `part` (ascending) that need it, and list the suspects in them.
 
     Of the suspects within `group_width` of each other, only the one with the greatest bound is
-    listed. The floor's edges are window indices. Returns how many were put in `found`.
+    listed. The floor's edges are window indices. Returns how many slots were put in `found`.
     """
-    edges, levels, distance, shift = floor.edges, floor.levels, bounds.distance, windows.shift
+    edges, levels, distance = floor.edges, floor.levels, bounds.distance
     count = step = group_stop = 0
     for tile in part:
         first, stop = tile_range(windows, tile)
@@ -85,6 +89,7 @@ def find_suspects(
         if evidence.peak[tile] < lowest or lowest == np.inf:
             continue
 
+        shift = slot_shift(windows, tile)
         in_tile = distance[first + shift : stop + shift]
         for at in range(0, len(in_tile), LANES):
             high = load_padded(in_tile, at, SETTLED) >= lowest
@@ -93,23 +98,23 @@ def find_suspects(
                 high &= high - 1
                 while step < len(edges) and edges[step] <= i:
                     step += 1
-                if not _is_suspect(windows, evidence, distance, i, levels[step]):
+                if not _is_suspect(windows, evidence, distance, i, i + shift, levels[step]):
                     continue
                 if i >= group_stop:
-                    found[count], group_stop = i, i + group_width(windows.length)
+                    found[count], group_stop = i + shift, i + group_width(windows.length)
                     count += 1
-                elif distance[i + shift] > distance[found[count - 1] + shift]:
-                    found[count - 1] = i
+                elif distance[i + shift] > distance[found[count - 1]]:
+                    found[count - 1] = i + shift
         evidence.peak[tile] = _peak(in_tile)
     return count
 
 
 @kernel(inner=True)
 def _is_suspect(
-    windows: Windows, evidence: Evidence, distance: Floats, i: int, level: float
+    windows: Windows, evidence: Evidence, distance: Floats, i: int, slot: int, level: float
 ) -> bool:
     """Compare a bound with its level, without its slack if that could decide it, as in a tie."""
-    slot, length = i + windows.shift, windows.length
+    length = windows.length
     slack = 8 * length * correlation_error(length) + 1e-7 * length if windows.normalize else 1e-279
     if level <= distance[slot] < np.inf and distance[slot] ** 2 <= level**2 * (1 + 1e-6) + slack:
         j = i + evidence.lag[slot]
@@ -126,7 +131,8 @@ def _open_tile(
     prepare_tile(windows, tiles, tile)
     first, stop = tile_range(windows, tile)
     length, last = windows.length, len(windows.points) - windows.length
-    slots = slice(first + windows.shift, stop + windows.shift)
+    shift = slot_shift(windows, tile)
+    slots = slice(first + shift, stop + shift)
     lags, weights, distance = evidence.lag[slots], tiles.weight[slots], bounds.distance[slots]
     missing = flat = 0
     for k in range(len(weights)):
@@ -149,7 +155,7 @@ def _open_tile(
             distance[k], oldest = SETTLED, STALE - bounds.start
         k += 1
 
-    growing = stop + windows.shift < (tile + 1) * TILE
+    growing = stop + shift < (tile + 1) * TILE
     evidence.oldest[tile] = STALE if growing else bounds.start + oldest
     evidence.peak[tile], evidence.missing[tile], evidence.flat[tile] = (
         _peak(distance),
@@ -184,22 +190,24 @@ def adopt_witnesses(
     starts: Ints,
     levels: Floats,
     found: Neighbors,
-    reach: tuple[int, int],
+    share: tuple[int, int],
     scratch: Floats,
 ) -> None:
-    """Record the neighbours found for those of `starts` within `reach`, and spread them there."""
-    shift, last = windows.shift, len(windows.points) - windows.length
+    """Record the neighbours found for those of `starts` in a range of tiles, and spread them."""
+    count = len(windows.points) - windows.length + 1
+    first, stop = tile_range(windows, share[0])[0], tile_range(windows, share[1] - 1)[1]
     for k in range(len(starts)):
         i, distance = starts[k] - bounds.start, found.distances[k]
-        if not reach[0] <= i < reach[1]:
+        tile = tile_at(windows, i)
+        if not (share[0] <= tile < share[1] and holds(windows, tile, i)):
             continue
-        lag, tile = found.starts[k] - starts[k], (i + shift) // TILE
+        lag, shift = found.starts[k] - starts[k], slot_shift(windows, tile)
         if distance < bounds.distance[i + shift]:
-            _set_witness(windows, evidence, bounds, i, lag, distance)
-            low = reach[0] if reach[0] + lag > 0 else -lag
-            high = reach[1] if reach[1] + lag <= last else last + 1 - lag
+            _set_witness(evidence, bounds, i, i + shift, lag, distance)
+            edge = i - starts[k] % bounds.block
+            reach = max(max(first, edge), -lag), min(min(stop, edge + bounds.block), count - lag)
             for direction in (-1, 1):
-                _spread(windows, evidence, bounds, i, lag, direction, (low, high), scratch)
+                _spread(windows, evidence, bounds, i, shift, lag, direction, reach, scratch)
         if distance >= levels[k]:
             bounds.distance[i + shift], evidence.oldest[tile] = SETTLED, STALE
 
@@ -210,6 +218,7 @@ def _spread(
     evidence: Evidence,
     bounds: Bounds,
     origin: int,
+    shift: int,
     lag: int,
     direction: int,
     reach: tuple[int, int],
@@ -225,18 +234,18 @@ def _spread(
         bound_diagonal(windows, first, lag, scratch[: stop - first], scratch[TILE:])
         for step in range(stop - first):
             i = first + step if direction > 0 else stop - 1 - step
-            slot = i + windows.shift
+            slot = i + shift
             if not (scratch[i - first] < bounds.distance[slot] and bounds.opened[slot // TILE]):
                 return
-            _set_witness(windows, evidence, bounds, i, lag, scratch[i - first])
+            _set_witness(evidence, bounds, i, slot, lag, scratch[i - first])
         size, edge = 2 * size if size < TILE else TILE, stop if direction > 0 else first
 
 
 @kernel(inner=True)
 def _set_witness(
-    windows: Windows, evidence: Evidence, bounds: Bounds, i: int, lag: int, distance: float
+    evidence: Evidence, bounds: Bounds, i: int, slot: int, lag: int, distance: float
 ) -> None:
-    slot, witness = i + windows.shift, bounds.start + i + lag
+    witness = bounds.start + i + lag
     evidence.lag[slot], bounds.distance[slot] = lag, distance
     if witness < evidence.oldest[slot // TILE]:
         evidence.oldest[slot // TILE] = witness

@@ -1,0 +1,186 @@
+"""MPI ranks against one process. Each part runs this file again under `mpiexec`."""
+
+import collections
+import json
+import shutil
+import subprocess
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import shapewatch as sw
+from harness import random_walk, show, wall_seconds
+from shapewatch.kernels.cpu.pool import usable_cores
+
+RANKS = max(usable_cores(), 2)
+TARGET_RANKS = 16  # the targets are for this many
+ONE_THREAD = {"device": "cpu", "threads": 1}
+
+
+def cycles(count: int, seed: int) -> np.ndarray:
+    """Return a noisy signal whose period and size wander, as the join's segments need."""
+    rng = np.random.default_rng(seed)
+    knots = np.linspace(0, count, count // 100)
+    speed, size = (
+        np.interp(np.arange(count), knots, rng.uniform(0.6, 1.4, len(knots))) for _ in range(2)
+    )
+    return size * np.sin(speed.cumsum() / 30) + 0.1 * rng.standard_normal(count)
+
+
+def discords(count: int) -> Callable[..., Any]:
+    series = random_walk(count)
+    return lambda **how: sw.discords(series, range(64, 129), **how)
+
+
+def match(count: int, length: int = 512, band: float = 0.2) -> Callable[..., Any]:
+    series, query = random_walk(count), random_walk(length, seed=1)
+    return lambda **how: sw.match(series, query, band=band, **how)
+
+
+def snippets(count: int) -> Callable[..., Any]:
+    series = cycles(count, 0)
+    return lambda **how: sw.snippets(series, 240, **how)
+
+
+def join(count: int) -> Callable[..., Any]:
+    a, b = cycles(count, 0), cycles(count, 1)
+    return lambda **how: sw.join(a, b, **how)
+
+
+# By name: what makes the job, its points, and the target.
+JOBS: dict[str, tuple[Callable[[int], Callable[..., Any]], int, float | None]] = {
+    "discords, random walk, lengths 64:128": (discords, 2_000_000, 8),
+    "match, random walk, query 512, band 0.2": (match, 100_000_000, 12),
+    "match, random walk, query 128, band 0.1": (lambda n: match(n, 128, 0.1), 100_000_000, None),
+    "snippets, length 240": (snippets, 120_000, 12),
+    "join, top 10": (join, 400_000, 8),
+}
+
+
+def launch(ranks: int, measure: Callable[..., Any]) -> list[Any]:
+    """Return what a function of this file reports from all ranks."""
+    mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
+    command = [mpiexec, "-n", str(ranks), sys.executable, "-m", "mpi4py", __file__]
+    return json.loads(
+        subprocess.check_output([*command, measure.__name__], stdin=subprocess.DEVNULL)
+    )
+
+
+def on_rank_0(make: Callable[[int], Callable[..., Any]], count: int, comm: Any) -> Any:
+    """Return the job, with its data on rank 0 alone and its kernels loaded everywhere."""
+    make(20_000)(comm=comm, **ONE_THREAD)
+    return make(2000 if comm.rank else count)
+
+
+def time_jobs(comm: Any) -> Any:
+    times = {}
+    for name, (make, count, _) in JOBS.items():
+        job = on_rank_0(make, count, comm)
+        alone = 0 if comm.rank else wall_seconds(lambda job=job: job(**ONE_THREAD), 1)
+        times[name] = alone, wall_seconds(lambda job=job: job(comm=comm, **ONE_THREAD))
+    return times
+
+
+def time_copies(comm: Any) -> Any:
+    job = snippets(30_000)
+    job(comm=comm, **ONE_THREAD)
+    alone = 0 if comm.rank else wall_seconds(lambda: job(**ONE_THREAD))
+    job(comm=comm, **ONE_THREAD)  # the others have slept here meanwhile
+    return alone, wall_seconds(lambda: job(**ONE_THREAD), 1)
+
+
+def scaling() -> None:
+    """one rank for each core against one rank, one thread each."""
+    copies = launch(RANKS, time_copies)
+    show(
+        f"the machine: {RANKS} unrelated copies of one job",
+        sum(copies[0][0] / t for _, t in copies),
+    )
+    for name, (alone, spread) in launch(RANKS, time_jobs)[0].items():
+        _, count, target = JOBS[name]
+        show(f"{name}, {count:,} points: 1 rank", alone, "s")
+        show(f"  {RANKS} ranks", alone / spread, at_least=target if RANKS >= TARGET_RANKS else None)
+
+
+def count_traffic(comm: Any) -> Any:
+    from shapewatch.kernels.cluster import team_of
+    from shapewatch.kernels.cluster.mail import Tag
+
+    mail, counts, traffic = team_of(comm)._mail, collections.Counter(), {}
+    send = mail.send
+
+    def counted(ranks: Any, tag: Tag, body: Any = None) -> None:
+        ranks = list(ranks)
+        counts.update(bytes=len(ranks) * len(mail._encoder.encode(body)), replies=tag == Tag.REPLY)
+        send(ranks, tag, body)
+
+    mail.send = counted
+    for name, (make, count, _) in JOBS.items():
+        job = on_rank_0(make, count, comm)
+        counts.clear()
+        job(comm=comm, **ONE_THREAD)
+        traffic[name] = dict(counts)
+    return traffic
+
+
+def traffic() -> None:
+    """the messages of the same jobs, on one rank for each core."""
+    ranks = launch(RANKS, count_traffic)
+    for name, ours in ranks[0].items():
+        theirs = [rank[name] for rank in ranks[1:]]
+        show(f"{name}: orders to each rank", np.mean([rank["replies"] for rank in theirs]), "")
+        show("  from rank 0, in all", ours["bytes"] / 1e6, "MB")
+        show("  to rank 0, in all", sum(rank["bytes"] for rank in theirs) / 1e6, "MB")
+
+
+def peak_memory(comm: Any) -> Any:
+    peaks = {}
+    jobs = {discords: 1_000_000, match: 20_000_000, snippets: 80_000, join: 100_000}
+    for make, count in jobs.items():
+        job = on_rank_0(make, count, comm)
+        tracemalloc.start()
+        job(comm=comm, **ONE_THREAD)
+        peaks[f"{make.__name__}, {count:,} points"] = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    return peaks
+
+
+def memory() -> None:
+    """peak working memory: all allocations but the input and the node's shared copy of it."""
+    peaks = {ranks: launch(ranks, peak_memory) for ranks in (1, 2, 4, 8)}
+    for name, alone in peaks.pop(1)[0].items():
+        show(f"{name}: 1 rank", alone / 1e6, "MB")
+        for ranks, (first, *others) in peaks.items():
+            show(f"  rank 0 of {ranks}", first[name] / 1e6, "MB")
+            show("  the largest other rank", max(rank[name] for rank in others) / 1e6, "MB")
+
+
+def time_calls(comm: Any) -> Any:
+    operator = sw.DiscordOperator(range(64, 129), comm=comm, **ONE_THREAD)
+    push = wall_seconds(lambda: [operator.push(1.0) for _ in range(1000)]) / 1000
+    began = time.process_time()
+    time.sleep(0 if comm.rank else 3)
+    operator.poll()
+    return push, (time.process_time() - began) / 3
+
+
+def calls() -> None:
+    """two ranks: the cost of a collective call, and of waiting for one."""
+    (push, _), (_, idle) = launch(2, time_calls)
+    show("collective push of one number", 1e6 * push, "µs")
+    show("load of an idle rank", 100 * idle, "%", at_most=2)
+
+
+PARTS = [scaling, traffic, memory, calls]
+
+if __name__ == "__main__":
+    from mpi4py import MPI
+
+    report = globals()[sys.argv[1]](MPI.COMM_WORLD)
+    if reports := MPI.COMM_WORLD.gather(report):
+        print(json.dumps(reports))

@@ -1,0 +1,138 @@
+"""Whatever goes wrong in a collective call is raised on every rank, and the ranks stay usable."""
+
+import time
+
+import numpy as np
+import pytest
+from setting import WORLD, on_rank_0, use_small_fragments
+
+import shapewatch as sw
+from shapewatch.kernels import progress
+from shapewatch.kernels.cluster import dtw, neighbors, node, profiles, team_of
+from shapewatch.kernels.cpu.pool import usable_cores
+from shapewatch.operators import join
+
+SERIES = np.random.default_rng(0).standard_normal(3000).cumsum()
+GIVEN, HOW = on_rank_0(SERIES), {"comm": WORLD, "device": "cpu"}
+SEARCHES = {
+    (neighbors.NeighborShard, "nearest"): lambda **how: sw.discords(GIVEN, 30, **how),
+    (dtw.DtwShard, "scan"): lambda **how: sw.match(GIVEN, SERIES[:30] ** 2, top=3, **how),
+    (profiles.ProfileShard, "floors"): lambda **how: sw.snippets(GIVEN, 30, **how),
+}
+
+
+def assert_usable():
+    for search in SEARCHES.values():
+        found = search(**HOW)
+        assert WORLD.rank or found.start.tolist() == search(device="cpu").start.tolist()
+
+
+def bad_input():
+    with pytest.raises(ValueError, match="too short"):
+        sw.discords(on_rank_0(SERIES[:10]), 30, **HOW)
+    with pytest.raises(TypeError, match="series"):
+        sw.snippets(None, 30, **HOW)
+    with pytest.raises(ValueError, match="flat"):
+        sw.MatchOperator(on_rank_0(np.ones(30)), **HOW)
+    with pytest.raises(ValueError, match="device"):
+        sw.DiscordOperator(30, comm=WORLD, device="abacus")
+    with pytest.raises(FileNotFoundError):
+        sw.load("no such checkpoint", **HOW)
+    operator = sw.DiscordOperator(30, **HOW)
+    with pytest.raises(TypeError, match="values"):
+        operator.push(on_rank_0(["a"]))
+    operator.push(GIVEN)
+    found = operator.result()
+    assert WORLD.rank or found.start == sw.discords(SERIES, 30, device="cpu").start
+
+
+def too_many_pairs():
+    for most in (10, 3000):  # passed within one fragment, and only by all of them together
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(join, "MOST_PAIRS", most)
+            with pytest.raises(ValueError, match="threshold"):
+                sw.join(GIVEN, GIVEN, threshold=100, spacing=1, prominence=0.05, **HOW)
+
+
+def failing(*_):
+    raise MemoryError("planted")
+
+
+def an_exception_on_each_rank():
+    for (shard, method), search in SEARCHES.items():
+        for rank in range(WORLD.size):
+            with pytest.MonkeyPatch.context() as patch:
+                if WORLD.rank == rank:
+                    patch.setattr(shard, method, failing)
+                with pytest.raises(
+                    MemoryError, match=f"rank {rank}: planted" if rank else "planted"
+                ):
+                    search(**HOW)
+        assert_usable()
+
+
+def a_failure_stops_endless_work_elsewhere():
+    def endless(*_):
+        while True:
+            progress.report("nothing", 0, 1)
+            time.sleep(0.01)
+
+    for rank in (0, WORLD.size - 1):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(
+                profiles.ProfileShard, "update", failing if WORLD.rank == rank else endless
+            )
+            with pytest.raises(MemoryError, match="planted"):
+                sw.snippets(GIVEN, 30, **HOW)
+
+
+def no_room_for_the_points():
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(node.os, "posix_fallocate", full, raising=False)
+        with pytest.raises(MemoryError, match="no room"):
+            sw.discords(GIVEN, 30, **HOW)
+
+
+def waiting_ranks_sleep():
+    operator = sw.DiscordOperator(30, **HOW)
+    began = time.process_time()
+    time.sleep(0 if WORLD.rank else 1)
+    operator.poll()
+    assert time.process_time() - began < 0.25
+
+
+def ranks_share_the_cores_and_take_turns_at_the_gpus():
+    ours = team_of(WORLD).node
+    assert ours.open_backend("cpu", None).threads == max(usable_cores() // ours.ranks, 1)
+    assert ours.open_backend("cpu", 3).threads == 3
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(node, "gpu_count", lambda: 2)
+        patch.setattr(node, "open_local", lambda device, _: device)
+        assert ours.open_backend("cuda", None) == ("cuda", "cuda:1", "cuda:0")[WORLD.rank]
+        assert ours.open_backend("cuda:1", None) == "cuda:1"
+
+
+def a_rank_that_exits_ends_the_call_on_the_others():
+    if WORLD.rank != 1:
+        with pytest.raises(RuntimeError, match="rank 1 has exited"):
+            sw.discords(GIVEN, 30, **HOW)
+
+
+use_small_fragments()
+for check in (
+    assert_usable,
+    bad_input,
+    too_many_pairs,
+    an_exception_on_each_rank,
+    a_failure_stops_endless_work_elsewhere,
+    no_room_for_the_points,
+    waiting_ranks_sleep,
+    ranks_share_the_cores_and_take_turns_at_the_gpus,
+    assert_usable,
+    a_rank_that_exits_ends_the_call_on_the_others,
+):
+    check()
+print(f"rank {WORLD.rank} agrees")
