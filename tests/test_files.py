@@ -69,11 +69,17 @@ SAME_THREE = {
     "spaces": "# t  x\n 0   1.5\n 1  -2.25\n 2   3\n",
     "spaces and decimal commas": "1 1,5\n2 -2,25\n3 3,0\n",
     "R": '"x"\n"1" 1.5\n"2" -2.25\n"3" 3\n',
+    "R with commas": '"x"\n"a",1.5\n"b",-2.25\n"c",3\n',
+    "pandas, filtered": ",x\n4,1.5\n9,-2.25\n11,3\n",
+    "percentages": "x\n1.5%\n-2.25 %\n3%\n",
+    "JSON": "[\n 1.5,\n -2.25,\n 3\n]\n",
+    "oscilloscope": "x-axis,1\nsecond,Volt\n-1E-03,+1.5E+00\n0E+00,-2.25E+00\n1E-03,+3E+00\n",
     "pandas": ",0\n0,1.5\n1,-2.25\n2,3\n",
     "counter without a header": "7,1.5\n8,-2.25\n9,3\n",
     "counter with gaps": "x,Sample No.\n1.5,1\n-2.25,3\n3,9\n",
     "numbered with a hash": "no,x\n#1,1.5\n#2,-2.25\n#3,3\n",
     "labels": "site,x\nRoom 12,1.5\nRoom 12,-2.25\nRoom 12,3\n",
+    "labels under a title": "Pump report\nnorth,1.5\nnorth,-2.25\nnorth,3\n",
     "all quoted": '"id","x"\n"1","1.5"\n"2","-2.25"\n"3","3"\n',
     "newline in a cell": 'x,note\n1.5,"a\n9,8"\n-2.25,5" pipe\n3,c\n',
     "trailing separators": "x,\n1.5,\n-2.25,\n3,\n,\n,\n",
@@ -102,6 +108,28 @@ def test_encodings(save, encoding):
     assert (series.name, series.tolist()) == ("T °C", THREE)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_a_name_far_into_the_file(save, encoding):
+    text = f"# {'a' * 70}\n" * 900 + "n,T °C\n1,1.5\n2,-2.25\n3,3\n"
+    assert read_series(save(text.encode(encoding))).name == "T °C"
+
+
+@pytest.mark.parametrize("last", ["\u22121.5,é".encode(), "-1.5,é".encode("latin-1")])
+def test_a_late_byte_outside_ascii_harms_no_number(save, last):
+    values, _, notes = read(save(b"x,note\n" + b"7.5,aaaaaaaaaaaaaaaa\n" * 15_000 + last))
+    assert (len(values), values[-1], notes) == (15_001, -1.5, [])
+
+
+def test_archives_of_one_file(tmp_path):
+    pd.Series(THREE).to_csv(path := tmp_path / "a.zip")
+    assert read_series(path).tolist() == THREE
+    np.savez(path := tmp_path / "a.npz", THREE)
+    assert read_series(path).tolist() == THREE
+    np.savez(path, a=THREE, b=THREE)
+    with pytest.raises(ValueError, match=r"one file, not 'a\.npy', 'b\.npy'"):
+        read_series(path)
+
+
 @pytest.mark.parametrize("module", [gzip, bz2, lzma])
 def test_compression(save, module):
     packed = module.compress(table(HOURS).encode())
@@ -124,6 +152,11 @@ def test_compression(save, module):
         "%d-%b-%y %H:%M",
         '"%B %d, %Y %H:%M"',
         "%a %b %d %H:%M:%S %Y",
+        "%m/%d/%Y %I:%M:%S\u202f%p",
+        "%d.%m.%Y %H.%M.%S",
+        "%Y-%m-%d_%H-%M-%S",
+        "%a %b %d %Y %H:%M:%S GMT+0000 (Coordinated Universal Time)",
+        "%Y-%m-%d %H:%M:%S +0000 UTC",
         "%Y%m%d%H%M%S",
         "%Y%m%dT%H%M%S",
         "%d/%m/%Y,%H:%M:%S",
@@ -145,6 +178,9 @@ def test_date_spellings(save, spelling):
         table(["2024-01-31T23:00+01:00", "2024-02-01T04:30+0530", "2024-01-31T19:00-05:00"]),
         table(["31.01.2024 22:00", "31.01.2024 23:00", "31.01.2024 24:00"]),
         table(["1706738400", "1706742000", "1706745600"], header=""),
+        table(["31/1/2024 10:00 p. m.", "31/1/2024 11:00 p. m.", "1/2/2024 12:00 a. m."]),
+        table([f"2024-01-01T00:00Z,{hour}Z" for hour in HOURS], "_start,_time,_value"),
+        table([f'"{n}" {hour.replace("T", " ")}' for n, hour in enumerate(HOURS)], '"t" "x"', " "),
         table(["1706738400000", "1706742000000", "1706745600000"]),
         table(["45322.9166666667", "45322.9583333333", "45323"], "Date,value"),
         table([hour.replace("T", " ") for hour in HOURS], "time value", " "),
@@ -165,6 +201,11 @@ def test_nanoseconds_keep_every_digit(save):
 def test_clock_times_run_past_midnight(save):
     times = read(save(table(["23:59:58", "23:59:59.5", "00:00:01"])))[1]
     assert (times / np.timedelta64(1, "s")).tolist() == [86398, 86399.5, 86401]
+
+
+def test_pandas_durations(save):
+    index = pd.to_timedelta([0, 86_399.5, 200_000], "s")
+    np.testing.assert_array_equal(read(save(pd.Series(THREE, index).to_csv()))[1], index)
 
 
 def test_elapsed_seconds_are_times_but_a_measured_time_is_a_signal(save):
@@ -195,6 +236,18 @@ def test_a_late_date_settles_the_order(save, spelling):
 @pytest.mark.parametrize(
     ("text", "options", "expected"),
     [
+        ('"x","y"\n"1",5.5,7\n"2",4.5,9\n"3",6,8\n', {"column": "x"}, [5.5, 4.5, 6]),
+        ("x\ty\n1\t5\t7\n2\t4\t9\n3\t6\t8\n", {"column": "y"}, [7, 9, 8]),
+        ("n,x\n1,5,ok\n2,4,ok\n3,6,ok\n", {"column": "x"}, [5, 4, 6]),
+        ("0\n7.5\n2.0\n", {"column": 0}, [7.5, 2]),
+        ("0,1,2\n7.5,2.0,3.5\n1.0,4.5,2.5\n", {"column": 1}, [2, 4.5]),
+        ("0\n7\n2.5\n", {}, [0, 7, 2.5]),
+        ("21,\n25,\n19,\n", {}, [21, 25, 19]),
+        ("E7\n1\nE7\n2\n", {"missing": "E7"}, [NAN, 1, NAN, 2]),
+        ("error\n4\n2\n", {}, [4, 2]),
+        ("x\nm/s\n4\n2\n", {}, [4, 2]),
+        ("Mark\t.\n\nX\tVolts\tComment\n0.0\t4\n0.1\t2\n", {"column": 2}, [4, 2]),
+        ("t," + "1,2," * 20 + "3\nx," + "4,9," * 20 + "5\n", {"column": "x"}, [4, 9] * 20 + [5]),
         ('x\nNA\n1\n?\n""\nn/a\n#N/A\n2\n', {}, [NAN, 1, NAN, NAN, NAN, NAN, 2]),
         ("time,x\n0,\n1,4\n2\n3,5\n", {}, [NAN, 4, NAN, 5]),
         ("x\n1\n-200\n-200.0\nERR\n", {"missing": [-200, "err"]}, [1, NAN, NAN, NAN]),
@@ -227,6 +280,13 @@ def test_values(save, text, options, expected):
         ("x\n1\nERR\n2\noops\n5\n", [1, NAN, 2, NAN, 5], "points: 2, the first on line 3: 'ERR'"),
         ("7\n2\nEnd of 2 rows\n", [7, 2, NAN], "on line 3"),
         ("id,x\n1,about 4\n2,5\n3,7\n", [NAN, 5, 7], "on line 2: 'about 4'"),
+        ("about 5\n4\n7\n", [NAN, 4, 7], "on line 1: 'about 5'"),
+        ("x\n<0.1\nERR\n4\n7\n", [NAN, NAN, 4, 7], "points: 2, the first on line 2: '<0.1'"),
+        ("x\nwarming up\n4\n7\n", [4, 7], "line 2, 'warming up', was read as a heading"),
+        ('Pump report\n""\n4\n7\n', [NAN, 4, 7], "missing points: 1, the first on line 2"),
+        ("0\n7.5\n2.0\n", [0, 7.5, 2], "line 1, '0', was read as data; .* --column 0"),
+        (table(HOURS, "") + "restart,now\n" + table(HOURS, ""), THREE * 2, "line 4: 'restart now'"),
+        ("id,x\n1,5\n2,7\n3,4\n,\nMin,4\nMax,7\nStd Dev,1.5\n", [5, 7, 4], "skipped: 3"),
         ("x\n#DIV/0!\n1\n", [NAN, 1], "on line 2: '#DIV/0!'"),
         (
             "x\n1\n\n2\n3\n\n",
@@ -251,6 +311,7 @@ def test_what_cannot_be_read_is_counted(save, text, expected, note):
         ("", {}, "data.csv: found no numbers"),
         ("time,x\n", {}, "found no numbers; line 1 is 'time,x'"),
         (bytes(range(128, 256)), {}, "found no numbers"),
+        (b"MATLAB 5.0 MAT-file\n1\n", {}, "format is not read; save the series as CSV"),
         ("id,a,b\n1,5,2\n2,3,9\n3,4,4\n", {}, "--column: 'a', 'b'$"),
         ("id,x\n1,5 kPa\n2,3 kPa\n", {}, "in column 'x', the first cell is '5 kPa'"),
         ("id,x\n1,\n2,\n3,\n", {}, "column 'x' holds no numbers"),
@@ -318,13 +379,30 @@ def test_npy_stays_mapped_and_loads_no_pandas(tmp_path):
     script = (
         "import sys; from shapewatch.connectors.files import read_chunks\n"
         f"[(values, _)] = read_chunks({str(path)!r})\n"
-        "print(values.flags.writeable, values.dtype, 'pandas' in sys.modules)"
+        "print(values.flags.owndata, values.dtype, 'pandas' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script]).split() == [
         b"False",
         b"int16",
         b"False",
     ]
+
+
+def test_an_operator_can_borrow_a_mapped_npy_but_never_change_the_file(tmp_path):
+    np.save(path := tmp_path / "a.npy", THREE)
+    [(values, _)] = read_chunks(path)
+    assert values.flags.carray
+    values[0] = 9
+    assert np.load(path).tolist() == THREE
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files")
+def test_an_npy_larger_than_memory_is_mapped(tmp_path):
+    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    np.lib.format.open_memmap(path := tmp_path / "a.npy", "w+", float, (size,))[-1] = 7
+    [(values, _)] = read_chunks(path)
+    path.unlink()
+    assert (len(values), values[-1]) == (size, 7)
 
 
 def test_npy_tables_and_sentinels(tmp_path):
@@ -393,8 +471,8 @@ class Trickle(io.RawIOBase):
         return next(self.lines, b"")
 
 
-def trickled(text):
-    request = Request(None, None, (), None, None, None, print, pytest.fail, print)
+def trickled(text, warn=pytest.fail):
+    request = Request(warn=warn)
     return joined(read_text(lines.Lines(Trickle(text.encode()), is_pipe=True), request))
 
 
@@ -426,7 +504,7 @@ def test_random_tables_come_back_from_a_file_and_from_a_pipe(save, seed):
         lineterminator=rng.choice(["\n", "\r\n"]),
         date_format=rng.choice([None, "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p"]),
     )
-    for found in (read(save(text)), trickled(text)):
+    for found in (read(save(text)), trickled(text, print)):
         np.testing.assert_array_equal(found[0], values, text)
         np.testing.assert_array_equal(found[1], times if "when" in names else None, text)
 

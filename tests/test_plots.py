@@ -1,5 +1,6 @@
 """Pictures put the right things in the right places, and `--plot` saves them."""
 
+import dataclasses
 import io
 import warnings
 
@@ -15,6 +16,7 @@ from shapewatch.connectors.cli.options import Output
 from shapewatch.connectors.cli.picture import _Tape
 from shapewatch.connectors.files import joined
 from shapewatch.connectors.plots import plot
+from shapewatch.connectors.plots.canvas import Mark, draw_marks
 from shapewatch.connectors.plots.trace import Trace
 from shapewatch.feed import Chunk
 from support import machine, run_program
@@ -93,6 +95,42 @@ def test_alerts_are_marked(faulty):
     assert coloured_spans(figure.axes[0]) == set(zip(result.start, result.end - 1, strict=True))
 
 
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_alerts_shown_do_not_depend_on_the_unit(faulty, unit):
+    start = np.arange(1, 7) * 400
+    result = dataclasses.replace(
+        sw.alerts(faulty),
+        at=start + 31,
+        start=start,
+        end=start + 32,
+        cause=np.array(["shape"] * 3 + ["raw", "high", "low"]),
+        score=np.array([5, 3, 4, unit, 3 * unit, 2 * unit]),
+    )
+    close_ups = plot(result, faulty).axes[1:]
+    assert [ax.get_title("left")[0] for ax in close_ups] == ["1", "3", "5", "6"]
+
+
+def test_numbers_stay_apart_and_above_the_axes():
+    ax = pyplot.subplots()[1]
+    draw_marks(ax, Trace(np.zeros(1001)), [Mark(990 + n, 1000, "red", f"{n}") for n in range(4)])
+    assert [text.get_position()[0] for text in ax.texts] == [940, 960, 980, 1000]
+
+
+@pytest.mark.parametrize(
+    ("start", "hours", "corner"),
+    [
+        ("2013-12-03 09:00", 6, "03 Dec 2013"),
+        ("2013-12-03 15:00", 18, "2013"),
+        ("2013-12-03", 24 * 80, "2013 to 2014"),
+    ],
+)
+def test_the_date_in_the_corner_holds_for_every_tick(start, hours, corner):
+    figure, ax = pyplot.subplots()
+    Trace(pd.Series(0.0, pd.date_range(start, periods=hours, freq="h"))).overview(ax)
+    figure.draw_without_rendering()
+    assert ax.xaxis.get_offset_text().get_text() == corner
+
+
 @pytest.mark.parametrize("kind", SEARCHES)
 def test_own_axes_real_times_and_names_that_look_like_mathematics(kind, faulty):
     index = pd.date_range("2024-03-01", periods=len(faulty), freq="min", tz="Asia/Tokyo")
@@ -163,8 +201,8 @@ def test_the_end_of_a_stream(faulty):
 
 
 def test_an_endless_pipe_keeps_its_last_points_only():
-    tape = _Tape()
-    for _ in tape.record((Chunk(np.array([n])) for n in range(9000)), most=3000):
+    tape = _Tape(most=3000)
+    for _ in tape.record(Chunk(np.array([n])) for n in range(9000)):
         assert len(tape.chunks) < 1100
     assert 9000 - 3000 - 2048 < tape.first <= 9000 - 3000
     assert joined(tape.chunks).values.tolist() == list(range(tape.first, 9000))

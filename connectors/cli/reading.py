@@ -8,6 +8,7 @@ from typer import Option
 
 from shapewatch.connectors.cli.console import say, warn
 from shapewatch.connectors.files import joined, read_chunks
+from shapewatch.connectors.files.request import ignore
 from shapewatch.feed import Chunk
 
 
@@ -30,9 +31,7 @@ class Reading:
     ] = None
     sheet: Annotated[str | None, _option("A workbook's sheet.", "NAME")] = None
 
-    def chunks(
-        self, source: str, named: Callable[[str], None] = lambda name: None
-    ) -> Iterator[Chunk]:
+    def chunks(self, source: str, named: Callable[[str], None] = ignore) -> Iterator[Chunk]:
         """Yield the points of a file or of standard input, saying how it was read."""
         options = {each.name: getattr(self, each.name) for each in fields(Reading)}
         return read_chunks(source, **options, say=say, warn=warn, named=named)

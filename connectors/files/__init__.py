@@ -1,4 +1,9 @@
-"""Reading a series from the files that loggers and spreadsheets save."""
+"""Reading a series from the files that loggers and spreadsheets save.
+
+`opening` tells the format. Text then goes through `lines` and `rows`, is studied by `separator`
+and `layout`, and becomes points in `points`; `text` drives these steps, and `binary` reads the
+other formats. For all of them, `plan` chooses the `columns` and reads their `numbers` and `dates`.
+"""
 
 import os
 import warnings
@@ -7,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shapewatch.connectors.files.request import Request, ignore
 from shapewatch.feed import Chunk
 
 if TYPE_CHECKING:
@@ -65,29 +71,21 @@ def read_series(
     return pd.Series(values.astype(np.float64), index=times, name=name, copy=False)
 
 
-def _ignore(_: str) -> None:
-    pass
-
-
 def read_chunks(
     path: str | os.PathLike[str],
     column: str | int | None = None,
     *,
     time_column: str | int | None = None,
-    missing: Any = (),
-    decimal: str | None = None,
-    date_order: str | None = None,
-    sheet: str | None = None,
-    say: Callable[[str], None] = _ignore,
+    missing: Any = None,
+    say: Callable[[str], None] = ignore,
     warn: Callable[[str], None] = warnings.warn,
-    named: Callable[[str], None] = _ignore,
+    **options: Any,
 ) -> Iterator[Chunk]:
-    """Yield a file's points in order, and a pipe's as they arrive. See `read_series`.
+    """Yield a file's points in order, and a pipe's as they arrive.
 
-    `say` hears what was chosen, `warn` what could not be read, and `named` the column's name.
+    The options are those of `read_series`, and the listeners of `Request`.
     """
     from shapewatch.connectors.files.opening import read_source
-    from shapewatch.connectors.files.request import Request
 
     source = os.fspath(path)
     title = "standard input" if source == "-" else source
@@ -95,14 +93,11 @@ def read_chunks(
         column=None if column is None else str(column),
         time_column=None if time_column is None else str(time_column),
         missing=tuple(
-            map(str, () if missing is None else [missing] if np.isscalar(missing) else missing)
+            map(str, [missing] if np.isscalar(missing) else () if missing is None else missing)
         ),
-        decimal=decimal,
-        date_order=date_order,
-        sheet=sheet,
         say=lambda message: say(f"{title}: {message}"),
         warn=lambda message: warn(f"{title}: {message}"),
-        named=named,
+        **options,
     )
     try:
         yield from read_source(source, request)

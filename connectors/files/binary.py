@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -12,21 +12,23 @@ from shapewatch.arguments import as_numbers
 from shapewatch.connectors.files.columns import Column
 from shapewatch.connectors.files.lines import Lines
 from shapewatch.connectors.files.plan import Plan
-from shapewatch.connectors.files.request import Request, quoted
+from shapewatch.connectors.files.request import Request, listed, quoted
 from shapewatch.connectors.files.text import read_text
 from shapewatch.feed import Chunk
 from shapewatch.times import as_times
 
 _SAMPLE_ROWS = 1000
+_Cells = Callable[[int], NDArray[Any]]
 
 
 def read_array(array: NDArray[Any], request: Request) -> Iterator[Chunk]:
     """Yield an array's points as a view of it, so that a mapped file stays mapped."""
+    if not array.size:
+        raise ValueError("found no numbers")
     array = np.atleast_1d(array.squeeze())
-    if array.dtype.names and array.ndim == 1:
-        yield _typed_table(
-            list(array.dtype.names), lambda at: array[array.dtype.names[at]], request
-        )
+    fields = list(array.dtype.names or ())
+    if fields and array.ndim == 1:
+        yield _typed_table(fields, lambda at: array[fields[at]], request)
     elif array.ndim == 1:
         yield Chunk(as_numbers("the array", array))
     elif array.ndim == 2:
@@ -55,8 +57,13 @@ def read_parquet(file: IO[bytes], request: Request) -> Iterator[Chunk]:
     )
 
 
-def _typed_table(names: list[str], column: Any, request: Request, head: Any = None) -> Chunk:
-    """Choose columns as for text, but take numbers and times as they are stored."""
+def _typed_table(
+    names: list[str], column: _Cells, request: Request, head: _Cells | None = None
+) -> Chunk:
+    """Choose columns as for text, but take numbers and times as they are stored.
+
+    `column` gives all the cells at an index, and `head` the first ones, where that is cheaper.
+    """
     samples = (_as_text((head or column)(at)[:_SAMPLE_ROWS]) for at in range(len(names)))
     columns = [Column(at, names[at], sample) for at, sample in enumerate(samples)]
     plan = Plan(columns, request, mark=".")
@@ -105,10 +112,10 @@ def read_workbook(file: IO[bytes], request: Request) -> Iterator[Chunk]:
             for name in names
         }
     except CalamineError as error:
-        raise ValueError(f"not a workbook ({error}); an archive must be unpacked first") from None
+        raise ValueError(f"not a workbook: {error}") from None
     if not sheets:
-        listed = ", ".join(map(quoted, book.sheet_names))
-        raise ValueError(f"there is no sheet {quoted(request.sheet or '')}, only {listed}")
+        others = listed(map(quoted, book.sheet_names))
+        raise ValueError(f"there is no sheet {quoted(request.sheet or '')}, only {others}")
     name = max(sheets, key=lambda each: sum(float in map(type, row) for row in sheets[each]))
     text = io.StringIO()
     csv.writer(text, delimiter="\t").writerows(map(_cell_text, row) for row in sheets[name])

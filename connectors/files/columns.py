@@ -12,18 +12,17 @@ import numpy as np
 
 from shapewatch.connectors.files import dates
 from shapewatch.connectors.files.numbers import MISSING, is_number, readings
-from shapewatch.connectors.files.request import Request, UnclearError, quoted
+from shapewatch.connectors.files.request import Request, UnclearError, listed, quoted
 from shapewatch.kernels.arrays import Floats
 
 # Both are matched against `simplified` names.
 _TIME_NAME = re.compile(
-    r"time|date|datum|zeit|epoch|elapsed|unix|millis|^(t|ts|s|ms|sec|seconds)\b"
+    r"time|date|datum|zeit|epoch|elapsed|unix|millis|^(t|ts|s|ms|sec|seconds?)\b"
 )
 _COUNTER_NAME = re.compile(
     r"(|i|n|id|idx|index|no|nr|num|number|(row|line|record|sample|scan|seq|sequence|step|frame)"
     r"( ?(id|no|nr|num|number|index))?|unnamed 0)"
 )
-_LISTED = 30  # columns named in a message
 
 
 class Kind(Enum):
@@ -33,6 +32,10 @@ class Kind(Enum):
     CLOCK = auto()
     TEXT = auto()
 
+    @property
+    def is_value(self) -> bool:
+        return self in (Kind.NUMBER, Kind.DATE, Kind.CLOCK)
+
     @staticmethod
     @lru_cache(maxsize=1 << 14)
     def of(cell: str) -> "Kind":
@@ -40,7 +43,7 @@ class Kind(Enum):
             return Kind.EMPTY
         if is_number(cell):
             return Kind.NUMBER
-        if len(cell) > 60:
+        if len(cell) > 80:
             return Kind.TEXT
         if dates.is_clock(cell):
             return Kind.CLOCK
@@ -50,6 +53,11 @@ class Kind(Enum):
 def simplified(name: str) -> str:
     """Return a name's words, without case or punctuation."""
     return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold()))
+
+
+def is_axis_name(name: str) -> bool:
+    """Tell whether a name is that of a row counter or of a time."""
+    return bool(_COUNTER_NAME.fullmatch(simplified(name)) or _TIME_NAME.search(simplified(name)))
 
 
 @dataclass(frozen=True)
@@ -124,7 +132,7 @@ def choose(columns: list[Column], request: Request, *, hasty: bool) -> tuple[Col
         first = None
     else:
         first = _named(columns, request.time_column, "--time-column")
-        if first.kind in (Kind.TEXT, Kind.EMPTY):
+        if not first.kind.is_value:
             raise UnclearError(f"column {first} holds no times: {_first_cell(first)}")
     times = _whole_time(first, others) if first else []
     signal = signal or _only_signal([each for each in columns if each not in times], hasty)
@@ -146,14 +154,15 @@ def _named(columns: list[Column], wanted: str, option: str) -> Column:
         return columns[int(wanted) - 1]
     raise UnclearError(
         f"there is no column {quoted(wanted)}; {option} takes a name, or a number from 1. "
-        f"The columns are {_listed([each for each in columns if each.name or any(each.sample)])}"
+        f"The columns are {listed([each for each in columns if each.name or any(each.sample)])}"
     )
 
 
 def _likeliest_time(columns: list[Column]) -> Column | None:
     rank = {Kind.DATE: 0, Kind.NUMBER: 1, Kind.CLOCK: 2}
     times = [column for column in columns if column.is_time()]
-    return min(times, key=lambda column: rank[column.kind], default=None)
+    # One that stands still may be the start of the recording.
+    return min(times, key=lambda each: (rank[each.kind], len(set(each.sample)) == 1), default=None)
 
 
 def _whole_time(first: Column, columns: list[Column]) -> list[Column]:
@@ -181,6 +190,12 @@ def _only_signal(columns: list[Column], hasty: bool) -> Column:
         each for each in columns if each.kind is Kind.EMPTY and (each.name or any(each.sample))
     ]
     candidates = [column for column in numeric if not column.is_axis()]
+    if (
+        len(candidates) > 1
+        and candidates[1].name
+        and not (candidates[0].name or candidates[0].index)
+    ):
+        del candidates[0]  # the index of a pandas frame, which need not count
     if hasty and silent and numeric:
         raise UnclearError(f"column {silent[0]} is empty so far; choose one with --column")
     candidates = candidates or silent  # a sensor may begin late
@@ -191,7 +206,7 @@ def _only_signal(columns: list[Column], hasty: bool) -> Column:
         candidates = [] if is_named_axis else numeric
     if len(candidates) > 1:
         raise UnclearError(
-            f"several columns hold numbers; choose one with --column: {_listed(candidates)}"
+            f"several columns hold numbers; choose one with --column: {listed(candidates)}"
         )
     if not candidates:
         texts = [f"; in column {each}, {_first_cell(each)}" for each in columns if any(each.sample)]
@@ -204,8 +219,3 @@ def _only_signal(columns: list[Column], hasty: bool) -> Column:
 
 def _first_cell(column: Column) -> str:
     return f"the first cell is {quoted(next(filter(None, column.sample), ''))}"
-
-
-def _listed(columns: list[Column]) -> str:
-    more = f" and {len(columns) - _LISTED:,} more" if len(columns) > _LISTED else ""
-    return ", ".join(map(str, columns[:_LISTED])) + more

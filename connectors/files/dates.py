@@ -14,9 +14,12 @@ from shapewatch.times import Times
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _CLOCK = re.compile(
-    r"(?<!\d)(?P<hour>\d{1,4}):(?P<minute>\d\d?)(?::(?P<second>\d\d?))?(?:[.,:](?P<fraction>\d+))?"
-    r" ?(?:(?P<half>[AaPp])\.?[Mm]\.?)? ?(?:[A-Z]{1,4}\b)? ?(?P<offset>[-+]\d\d(?::?\d\d)?)?"
+    r"(?<!\d)(?:(?P<days>\d+) days?,? )?"  # of a duration
+    r"(?P<hour>\d{1,4}):(?P<minute>\d\d?)(?::(?P<second>\d\d?))?(?:[.,:](?P<fraction>\d+))?"
+    r"\s?(?:(?P<half>[AaPp])\.?\s?[Mm]\.?)? ?(?:[A-Z]{1,4}\b)? ?(?P<offset>[-+]\d\d(?::?\d\d)?)?"
+    r"(?: [A-Z]{3,4}$| \([\w ]+\)$)?"  # a zone's name
 )
+_CLOCK_WITHOUT_COLONS = re.compile(r"(?<=\d[ T_])(\d\d?)[-.](\d\d)[-.](\d\d)$")  # after a date
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+)?"
     r"(?:(\d{1,4}|[a-z]{3,9})[-/., ]+(\d\d?|[a-z]{3,9})[-/., ]+(\d{1,4})"
@@ -53,13 +56,16 @@ def _split(cell: str) -> tuple[str, str]:
     if packed := _PACKED.fullmatch(cell):
         year, month, day, hour, minute, second, _ = packed.groups()
         return f"{year}-{month}-{day}", f"{hour}:{minute}:{second or '00'}" if hour else ""
+    cell = _CLOCK_WITHOUT_COLONS.sub(r"\1:\2:\3", cell)
     if not (clock := _CLOCK.search(cell)):
         return cell, ""
-    hour, minute, second, fraction, half, offset = clock.groups("")
+    days, hour, minute, second, fraction, half, offset = clock.groups("")
     if fraction and not second:  # 12:34.5 is minutes and seconds
         hour, minute, second = int(hour) // 60, int(hour) % 60, minute
     if half:
         hour = int(hour) % 12 + 12 * (half in "Pp")
+    if days:
+        hour = int(hour) + 24 * int(days)
     date = cell[: clock.start()] + cell[clock.end() :]
     return date, f"{hour:0>2}:{minute:0>2}:{second:0>2}.{fraction or 0}{offset}"
 

@@ -1,4 +1,8 @@
-"""Finding the table in a text's first lines: its separator, header and first row of data."""
+"""Finding the table in a text's first lines: where its data begin, and what names them.
+
+The later rows are surely data, so they show what a row of data looks like. The data begin at the
+first row that looks so, and the header is the likeliest of the rows above.
+"""
 
 import re
 from collections import Counter
@@ -7,22 +11,22 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import zip_longest
 
-from shapewatch.connectors.files.columns import Column, Kind, simplified
-from shapewatch.connectors.files.numbers import MISSING, is_number
+from shapewatch.connectors.files.columns import Column, Kind, is_axis_name, simplified
+from shapewatch.connectors.files.numbers import MISSING
 from shapewatch.connectors.files.request import Request, UnclearError, quoted
-from shapewatch.connectors.files.rows import SPACES, WHOLE_LINE, split_line, split_sample
+from shapewatch.connectors.files.rows import SPACES, split_sample
 
-_SEPARATORS = ["\t", ";", "|", ",", SPACES, WHOLE_LINE]  # on a tie, the first wins
-_LINES_TRIED = 30  # with each separator
-_CHARACTERS_TRIED = 2000  # of each line
+Row = list[str]
+
 _MOST_COLUMNS = 20_000
 _HEADER_REACH = 12  # lines of details, some like data, that may stand above a header
-_VALUES = (Kind.NUMBER, Kind.DATE, Kind.CLOCK)
-_ERROR = re.compile(r"#(?:[A-Z/0]+[!?]|N/[AV]|-?\d+)")  # a spreadsheet's, or a logger's code
+_ERROR_CODE = re.compile(r"#(?:[A-Z/0]+[!?]|N/[AV]|-?\d+)")  # a spreadsheet's, or a logger's
+_ROUGH_NUMBER = re.compile(r"(?i)([<>~≈≤≥]=?|about|approx\.?|ca\.?) ?-?\d[\d.,]*")
 _UNIT = re.compile(
     r"[\[(].*[\])]|\S{0,5}[/%°µ]\S{0,5}|[mkM]?(?:s|m|g|V|A|W|Wh|Hz|Pa|bar)|deg ?[CF]?|[CFK-]"
     r"|sec|min|rpm|ppm|psi|(?i:avg|smp|tot|max|utc)"
 )
+_FAILURES = {"err", "error", "fault", "invalid", "overflow", "unavailable", "unknown"}
 
 
 @dataclass(frozen=True)
@@ -30,105 +34,34 @@ class Layout:
     separator: str
     start: int  # the index of the first line of data
     columns: list[Column]
-    header: list[str]  # as written, to know it when a logger repeats it
+    header: Row  # as written, to know it when a logger repeats it
     width: int  # of most rows
-
-
-def find_separator(lines: Sequence[str], request: Request) -> str:
-    """Return the separator that finds numbers in most lines, and leaves least text over."""
-    with_digits = [line for line in lines if re.match(r"(?!#\D).*\d", line)]
-    tried = [line[:_CHARACTERS_TRIED] for line in with_digits[-_LINES_TRIED:]]
-    hits, splits, text = Counter[str](), Counter[str](), Counter[str]()
-    for separator in _SEPARATORS:
-        if separator == WHOLE_LINE or any(separator in line.strip(" ") for line in tried):
-            hits[separator] = 0
-            for cells in (split_line(line, separator) for line in tried):
-                if any(Kind.of(cell) in _VALUES for cell in cells):
-                    hits[separator] += 1
-                    splits[separator] += len(cells) > 1
-                text[separator] += sum(len(cell) for cell in cells if Kind.of(cell) is Kind.TEXT)
-    text[SPACES] *= 4  # they also part the words of a label
-    ranked = sorted(hits, key=lambda each: (4 * hits[each] < max(hits.values()), text[each]))
-    best = ranked[ranked[0] == "," and not _commas_part_columns(lines, request)]
-    return best if 2 * splits[best] >= hits[best] > 0 else WHOLE_LINE
-
-
-def _commas_part_columns(lines: Sequence[str], request: Request) -> bool:
-    """Tell whether lines like 1,5 hold two numbers or one."""
-    first = next((at for at, line in enumerate(lines) if is_number(line.strip())), None)
-    if first is None:
-        return True
-    above = [line for line in lines[:first] if line.strip()]
-    body = [line.strip() for line in lines[first:] if line[:1] != "#"]
-    pairs = [line.split(",") for line in body if is_number(line)]
-    if any(is_number(cell) for line in body if not is_number(line) for cell in line.split(",")):
-        return True
-    if request.decimal == ",":
-        return False
-    if above and "," in above[-1] and above[-1][0] != "#":
-        return len(split_line(above[-1], ",")) > 1
-    if any(len(pair) == 1 for pair in pairs[:-1]):  # the last may have been cut off
-        return False
-    if any(pair[0] == "-0" or re.match(r"0\d", pair[-1]) for pair in pairs):
-        return False
-    if request.column in ("1", "2") or request.decimal or any(len(pair) > 2 for pair in pairs):
-        return True
-    if Column(0, "", [pair[0] for pair in pairs]).is_axis() and len(pairs) > 2:
-        return True
-    if above and above[-1][0] != "#":
-        return False
-    raise UnclearError(
-        f"line {first + 1:,}: {quoted(lines[first])} may be one number (--decimal ,) "
-        "or two columns (--column 1 or 2); pass one"
-    )
+    caveat: str  # what to tell the user if the data may begin a line earlier or later
 
 
 def find_layout(lines: Sequence[str], separator: str, request: Request) -> Layout:
-    rows = split_sample(lines, separator)
-    filled = [at for at, row in enumerate(rows) if any(row) and not is_comment(row)]
-    with_values = [at for at in filled if any(Kind.of(cell) in _VALUES for cell in rows[at])]
-    if not with_values:
-        raise UnclearError(
-            f"found no numbers; line {filled[-1] + 1:,} is {quoted(lines[filled[-1]])}"
-            if filled
-            else "found no numbers"
-        )
-    # The later rows are surely data, and show what a row of data looks like.
-    body = [rows[at] for at in with_values[len(with_values) // 2 :]]
-    width = Counter(len(row) for row in reversed(body)).most_common(1)[0][0]
-    if width > _MOST_COLUMNS:
-        raise ValueError(f"a table may have {_MOST_COLUMNS:,} columns, not {width:,}")
-    kinds = {column.index: column.kind for column in _columns(body, [], width)}
-    kinds = {index: kind for index, kind in kinds.items() if kind in _VALUES}
-
-    start = _first_data_row(rows, filled, kinds, width) if kinds else with_values[0]
-    above = [_uncommented(row, separator) for row in rows[:start]]
-    at = _header_line(above, kinds, width, request)
-    names = [] if at is None else above[at]
-    if separator == SPACES and at is not None:
-        names = _aligned(lines[at], names, kinds, width)
-    data = [row for row in rows[start:] if any(row) and not is_comment(row)]
+    table = _Table(lines, separator, request)
+    start, caveat = table.find_start()
+    data = [table.rows[at] for at in table.filled if at >= start]
+    header = table.find_header(start)
+    names = [] if header is None else table.names(header, start, data)
     return Layout(
-        separator,
-        start,
-        _columns(data, names, max(width, len(names))),
-        [] if at is None else rows[at],
-        width,
+        separator=separator,
+        start=start,
+        columns=_columns(data, names, max(table.width, len(names))),
+        header=[] if header is None else table.rows[header],
+        width=table.width,
+        caveat=caveat,
     )
 
 
-def is_comment(row: Sequence[str]) -> bool:
-    return bool(row) and row[0].startswith(("#", "```")) and not _ERROR.fullmatch(row[0])
+def is_comment(row: Row) -> bool:
+    """Tell whether a row is a # comment, or the bracket around a JSON list."""
+    first = row[0] if row else ""
+    return first in ("[", "]") or (first.startswith("#") and not _ERROR_CODE.fullmatch(first))
 
 
-def _uncommented(row: list[str], separator: str) -> list[str]:
-    if not row or row[0][:1] not in ("#", "%") or (row[0] in "#%" and separator != SPACES):
-        return row
-    first = row[0].lstrip("#% ")
-    return [first, *row[1:]] if first else row[1:]
-
-
-def _columns(rows: Sequence[list[str]], names: Sequence[str], width: int) -> list[Column]:
+def _columns(rows: Sequence[Row], names: Row, width: int) -> list[Column]:
     cells = list(zip_longest(*(row[:width] for row in rows), fillvalue=""))
     padded = zip_longest(range(width), names[:width], cells, fillvalue="")
     return [Column(int(index), name, list(column)) for index, name, column in padded]
@@ -141,82 +74,161 @@ class _Role(Enum):
     OTHER = auto()
 
 
-def _role(row: list[str], kinds: dict[int, Kind]) -> _Role:
-    found = {index: Kind.of(row[index]) if index < len(row) else Kind.EMPTY for index in kinds}
-    timed = [index for index, kind in kinds.items() if kind is not Kind.NUMBER]
-    texts = sum(kind is Kind.TEXT for kind in found.values())
-    has_values = any(kind in _VALUES for kind in found.values())
-    if timed and found[timed[0]] is kinds[timed[0]] and (len(row) > 1 or len(kinds) == 1):
-        return _Role.DATA if Kind.NUMBER in found.values() or not texts else _Role.NOTE
-    if not timed and has_values and not texts and len(row) > max(kinds) / 2:
-        return _Role.DATA
-    return _Role.NAMES if not has_values and 2 * texts > len(kinds) else _Role.OTHER
+class _Table:
+    """A text's first lines as rows, each known by the index of its line."""
 
+    def __init__(self, lines: Sequence[str], separator: str, request: Request) -> None:
+        self._lines, self._separator, self._request = lines, separator, request
+        self.rows = split_sample(lines, separator)
+        self.filled = [at for at, row in enumerate(self.rows) if any(row) and not is_comment(row)]
+        valued = [at for at in self.filled if any(Kind.of(cell).is_value for cell in self.rows[at])]
+        if not valued:
+            last = (f"; line {at + 1:,} is {quoted(lines[at])}" for at in self.filled[-1:])
+            raise UnclearError("found no numbers" + "".join(last))
+        self._first_valued = valued[0]
+        body = [self.rows[at] for at in valued[len(valued) // 2 :]]
+        self.width = Counter(map(len, reversed(body))).most_common(1)[0][0]
+        if self.width > _MOST_COLUMNS:
+            raise ValueError(f"a table may have {_MOST_COLUMNS:,} columns, not {self.width:,}")
+        columns = _columns(body, [], self.width)
+        # Only the columns of values tell data from other rows.
+        self._kinds = {each.index: each.kind for each in columns if each.kind.is_value}
+        self._timed = [index for index, kind in self._kinds.items() if kind is not Kind.NUMBER]
+        self._roles = [self._role(row) for row in self.rows]
 
-def _first_data_row(
-    rows: list[list[str]], filled: list[int], kinds: dict[int, Kind], width: int
-) -> int:
-    roles = [_role(row, kinds) for row in rows]
-    data = [at for at in filled if roles[at] is _Role.DATA] or filled[-1:]
-    start = data[0]
-    if width > 1 and _Role.NAMES not in roles[:start]:  # then a header may yet follow
-        near = range(start, min(start + _HEADER_REACH, len(rows)))
-        if headers := [at for at in near if roles[at] is _Role.NAMES and at in filled]:
-            start = next((at for at in data if at > headers[0]), start)
-    if len(rows[start]) > 1 and rows[start] == ["", *map(str, range(len(rows[start]) - 1))]:
-        start += 1  # pandas' header for columns without names
-    while start and _is_spoilt_data(rows, roles, start - 1, kinds):
-        start -= 1
-    return start
+    def find_start(self) -> tuple[int, str]:
+        """Return the first row of data, and a caveat if that is in doubt."""
+        if not self._kinds:
+            return self._first_valued, ""
+        start, caveat = self._first_data_row(), ""
+        if self._may_be_numbered_header(start):
+            # With one or two columns, a signal that starts at 0 looks just the same.
+            if self.width > 2 or not self.rows[start][0] or self._request.column == "0":
+                start += 1
+            else:
+                caveat = f"{self._cite(start)} was read as data; if it is a header, pass --column 0"
+        while start and self._is_spoilt_data(start - 1):
+            start -= 1
+        if self.width == 1 and start > 1 and self._roles[start - 2 : start] == [_Role.NAMES] * 2:
+            [cell] = self.rows[start - 1][:1]
+            if start - 2 in self.filled and start - 1 in self.filled and not _UNIT.fullmatch(cell):
+                caveat = f"{self._cite(start - 1)} was read as a heading, not as a missing point"
+        return start, caveat
 
+    def find_header(self, start: int) -> int | None:
+        """Pick the row of names from among the titles, details and units above the data."""
+        wanted = simplified(self._request.column or "")
 
-def _is_spoilt_data(
-    rows: list[list[str]], roles: list[_Role], at: int, kinds: dict[int, Kind]
-) -> bool:
-    """Tell whether a row just above the data is data too, with missing or unreadable cells."""
-    row = rows[at]
-    cells = [row[index] for index in kinds if index < len(row)]
-    if is_comment(row) or not row or set(cells) - {""} == {"-"}:  # a dash there stands for a unit
-        return False
-    if any(kind is not Kind.NUMBER for kind in kinds.values()):
-        return roles[at] is _Role.NOTE  # a point has a time
-    unmeasured = (cell.casefold() in MISSING or _ERROR.fullmatch(cell) for cell in cells)
-    is_below_header = _Role.NAMES in roles[:at]
-    if all(unmeasured):  # without a header, a row of bare separators ends a title
-        return is_below_header or len(row) == 1 or any(cells)
-    return is_below_header and any(Kind.of(cell) is Kind.NUMBER for cell in cells)
+        def merit(at: int) -> tuple[int, ...]:
+            row = self._uncommented(at)
+            names = [cell for cell in row if re.search(r"[^-=_\s]", cell)]  # not a ruled line
+            has_wanted = bool(wanted) and not wanted.isdigit() and wanted in map(simplified, names)
+            is_units = sum(bool(_UNIT.fullmatch(name)) for name in names) > len(names) / 2
+            texts = self._kinds_in(row).count(Kind.TEXT) if names else 0
+            fits = not any(row[self.width + 1 :])  # a last column, for remarks, may be unused
+            has_time = self.width > 1 and any(re.search("(?i)time|date", name) for name in names)
+            return has_wanted, not is_units, texts, fits, has_time, at  # the weightiest first
 
+        half = max(len(self._kinds), 1) / 2
+        broad = [at for at in range(start) if sum(map(bool, self._uncommented(at))) >= half]
+        return max((at for at in broad if self.rows[at] != ["["]), key=merit, default=None)
 
-def _header_line(
-    rows: list[list[str]], kinds: dict[int, Kind], width: int, request: Request
-) -> int | None:
-    """Pick the row of names from among titles, details and units."""
+    def names(self, header: int, start: int, data: Sequence[Row]) -> Row:
+        """Return the header's names, each at the index of its column."""
+        names = self._uncommented(header)
+        if self._separator == SPACES:
+            return self._names_between_spaces(header, names)
+        if len(names) == self.width - 1 and self._has_row_names(names, start, data):
+            return ["", *names]
+        return names
 
-    def merit(at: int) -> tuple[bool | int, ...]:
-        row = rows[at]
-        names = [cell for cell in row if re.search(r"[^-=_\s]", cell)]  # not a ruled line
-        wanted = simplified(request.column or "")
-        return (  # what counts most comes first
-            bool(wanted) and not wanted.isdigit() and wanted in map(simplified, names),
-            2 * sum(bool(_UNIT.fullmatch(name)) for name in names) <= len(names),  # no units
-            sum(Kind.of(row[index]) is Kind.TEXT for index in kinds if index < len(row))
-            * bool(names),
-            not any(row[width:]),  # no wider than the table
-            any(re.search("(?i)time|date", name) for name in names) and width > 1,
-            at,
-        )
+    def _role(self, row: Row) -> _Role:
+        found = self._kinds_in(row)
+        texts = found.count(Kind.TEXT)
+        has_values = any(kind.is_value for kind in found)
+        if self._timed:
+            at = self._timed[0]
+            has_time = at < len(row) and Kind.of(row[at]) is self._kinds[at]
+            if has_time and (len(row) > 1 or len(self._kinds) == 1):  # a date alone is a title
+                return _Role.NOTE if texts and Kind.NUMBER not in found else _Role.DATA
+        elif has_values and not texts and len(row) > max(self._kinds) / 2:
+            return _Role.DATA
+        return _Role.NAMES if not has_values and texts > len(self._kinds) / 2 else _Role.OTHER
 
-    named = [at for at, row in enumerate(rows) if 2 * sum(map(bool, row)) >= len(kinds)]
-    return max((at for at in named if not rows[at][0].startswith("```")), key=merit, default=None)
+    def _first_data_row(self) -> int:
+        data = [at for at in self.filled if self._roles[at] is _Role.DATA] or self.filled[-1:]
+        names = next((at for at, role in enumerate(self._roles) if role is _Role.NAMES), None)
+        if self.width == 1 or names is None or not data[0] < names < data[0] + _HEADER_REACH:
+            return data[0]
+        # Details that look like data may stand above a header, but a message may interrupt data.
+        is_message = names - 1 in data and names - 2 in data
+        if is_message or is_comment(self.rows[names]):
+            return data[0]
+        return next((at for at in data if at > names), data[0])
 
+    def _may_be_numbered_header(self, at: int) -> bool:
+        """Tell whether a row is what pandas writes over columns that have no names: 0,1,2."""
+        row = self.rows[at]
+        is_indexed = len(row) > 1 and not row[0]
+        if row[is_indexed:] != [str(number) for number in range(len(row) - is_indexed)]:
+            return False
+        if is_indexed or self._request.column == "0":
+            return not at or is_indexed
+        below = [cell for each in self.rows[1:] for cell in each if cell]
+        return not at and bool(below) and not any(cell.lstrip("-").isdigit() for cell in below)
 
-def _aligned(line: str, names: list[str], kinds: dict[int, Kind], width: int) -> list[str]:
-    """Put names over their columns, where spaces part the words of a name or a time as well."""
-    if len(names) > width:
-        names = re.split(r"\s{2,}|\t", line.strip("#% \t"))
-    clocks = [index for index, kind in kinds.items() if kind is Kind.CLOCK]
-    if len(names) < width and clocks and kinds.get(clocks[0] - 1) is Kind.DATE:
-        names = [*names[: clocks[0]], "", *names[clocks[0] :]]
-    if len(names) == width - 1:  # R and pandas leave the row numbers unnamed
-        names = ["", *names]
-    return names if len(names) == width else []
+    def _is_spoilt_data(self, at: int) -> bool:
+        """Tell whether a row just above the data is data too, with missing or unreadable cells."""
+        row = self.rows[at]
+        cells = [row[index].casefold() for index in self._kinds if index < len(row)]
+        if not row or is_comment(row) or set(cells) - {""} == {"-"}:  # a dash stands for a unit
+            return False
+        if self._timed:
+            return self._roles[at] is _Role.NOTE  # a point has a time
+        is_below_header = _Role.NAMES in self._roles[:at]
+        marks = MISSING | {mark.casefold() for mark in self._request.missing}
+        if is_below_header and simplified(self._request.column or "") not in cells:
+            marks |= _FAILURES  # which are also names of columns
+        if all(
+            cell in marks or _ERROR_CODE.fullmatch(cell.upper()) or _ROUGH_NUMBER.fullmatch(cell)
+            for cell in cells
+        ):
+            # Without a header, a row with nothing in these columns is a title, or ends one.
+            return is_below_header or any(cells) or self.width == 1
+        return is_below_header and Kind.NUMBER in self._kinds_in(row)
+
+    def _has_row_names(self, names: Row, start: int, data: Sequence[Row]) -> bool:
+        """Tell whether a header is a name short because, as in R, row names have none."""
+        first, *_, last = _columns(data, [], self.width)
+        if last.kind is Kind.EMPTY or first.kind in (Kind.DATE, Kind.CLOCK):
+            return False
+        is_quoted = self._lines[start].startswith('"')
+        return is_quoted or (first.is_counter() and not is_axis_name(names[0]))
+
+    def _names_between_spaces(self, header: int, names: Row) -> Row:
+        """Spaces also part the words of a name, and a date from its clock time."""
+        if len(names) > self.width:
+            names = re.split(r"\s{2,}|\t", self._lines[header].strip("#% \t"))
+        unnamed = self.width - len(names)
+        clock = next((at for at in self._timed if self._kinds[at] is Kind.CLOCK), 0)
+        splits_time = unnamed > 0 and self._kinds.get(clock - 1) is Kind.DATE
+        if unnamed - splits_time == 1:  # R and pandas give the row names no name
+            names = ["", *names]
+        if splits_time:
+            names = [*names[:clock], "", *names[clock:]]
+        return names if len(names) == self.width else []
+
+    def _uncommented(self, at: int) -> Row:
+        """Return a row without the # or % that NumPy and MATLAB put before a header."""
+        first, *rest = self.rows[at] or [""]
+        name = first.lstrip("#% ")
+        if name == first or (not name and self._separator != SPACES):  # a column may be named #
+            return self.rows[at]
+        return [name, *rest] if name else rest
+
+    def _kinds_in(self, row: Row) -> list[Kind]:
+        """Return what a row holds in the columns of values."""
+        return [Kind.of(row[index]) for index in self._kinds if index < len(row)]
+
+    def _cite(self, at: int) -> str:
+        return f"line {at + 1:,}, {quoted(self._lines[at])},"

@@ -11,7 +11,7 @@ LONGEST_LINE = 1 << 27  # characters; room for millions of numbers in one row
 
 _BLOCK = 1 << 18  # bytes
 _PATIENCE = 2.0  # seconds
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 
 
 class Lines:
@@ -32,9 +32,11 @@ class Lines:
         return self.is_pipe and self._waited > _PATIENCE
 
     def _read(self) -> Iterator[str]:
-        data = self._file.read1(_BLOCK)
-        found = chardet.detect(data, max_bytes=1 << 15, include_encodings=_ENCODINGS)
-        characters = codecs.getincrementaldecoder(found["encoding"] or "utf-8")("replace")
+        # A file's first block must be whole, to show the encoding; a pipe's cannot wait.
+        data = self._file.read1(_BLOCK) if self.is_pipe else self._file.read(_BLOCK)
+        found = chardet.detect(data, max_bytes=_BLOCK, include_encodings=_ENCODINGS)["encoding"]
+        encoding = found if found and found != "ascii" else "utf-8"
+        characters = codecs.getincrementaldecoder(encoding)("replace")
         decoder = io.IncrementalNewlineDecoder(characters, translate=True)
         unfinished = io.StringIO()
         while True:

@@ -15,11 +15,13 @@ from shapewatch.kernels.arrays import Floats
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "--", "---"})
 
 _SPACERS = " '\u2019\u00a0\u202f"  # between thousands
-_RESPELL = str.maketrans("\u2212dD", "-ee", _SPACERS)  # the typographic minus; Fortran's exponent
+_RESPELL = str.maketrans(
+    "\u2212dD", "-ee", _SPACERS + "%"
+)  # the typographic minus; Fortran's exponent
 _NUMBER = {
     mark: re.compile(
         rf"[-+\u2212]?(?=[{mark}]?\d)(?:[1-9]\d{{0,2}}(?:[{other}{_SPACERS}]\d{{3}})+|\d*)"
-        rf"(?:[{mark}]\d*)?(?:[eE][-+]?\d+|[dD][-+]\d+)?|[-+]?(?i:inf|infinity)"
+        rf"(?:[{mark}]\d*)?(?:[eE][-+]?\d+|[dD][-+]\d+|[{_SPACERS}]?%)?|[-+]?(?i:inf|infinity)"
     )
     for mark, other in (".,", ",.")
 }

@@ -13,7 +13,10 @@ from shapewatch.connectors.files.request import Request, quoted
 from shapewatch.connectors.files.rows import SPACES, Rows
 from shapewatch.feed import Chunk
 
-_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|summe?|mean|average)\W*")
+_TOTAL = re.compile(
+    r"(?i)(grand |sub)?(totals?|summe?|count|mean|average|avg|median"
+    r"|min|max|minimum|maximum|std|std?\.? ?dev)\W*"
+)
 
 
 class RowReader:
@@ -26,7 +29,7 @@ class RowReader:
         self._firsts: dict[str, str] = {}
         self._empty: list[int] = []  # lines of empty rows, which are points unless they are last
         self._any_number = False
-        valued = [each for each in layout.columns if each.kind not in (Kind.TEXT, Kind.EMPTY)]
+        valued = [each for each in layout.columns if each.kind.is_value]
         self._least_width = valued[-1].index + 1 if layout.separator == SPACES and valued else 0
         self._most_width = max(len(layout.columns), 1) if layout.separator == "," else None
         self._labelled = not any(map(_TOTAL.fullmatch, layout.columns[0].sample[:3]))
@@ -47,7 +50,9 @@ class RowReader:
             if not any(row):
                 # A spreadsheet saves the empty cell of a lone column as a blank line.
                 keep[at] = times is None and (len(row) > 1 or self._layout.width == 1)
-                empty[at] = keep[at] and rows.row(at) != [""]
+                # pandas writes "" there: surely a point, unless it only ends a title.
+                is_written = rows.row(at) == [""] and line > self._layout.start + 1
+                empty[at] = keep[at] and not is_written
             elif is_comment(row):
                 keep[at] = False
             elif self._is_aside(row, None if times is None else stamps[at], at in spoilt):
@@ -76,7 +81,7 @@ class RowReader:
         suspects = {*np.flatnonzero(unread).tolist(), *shifted}
         if not self._plan.time_columns and self._plan.signal.index:
             labels = rows.column(0)
-            if re.search(r"(?i)[#t]|sum|mean|average", "".join(labels)):
+            if re.search("[#A-Za-z]", "".join(labels)):
                 odd = {each for each in set(labels) if _TOTAL.fullmatch(each) or "#" in each}
                 suspects.update(at for at, label in enumerate(labels) if label in odd)
         return sorted(suspects)

@@ -1,51 +1,63 @@
 """Reading a table of text: settle its layout on the first lines, then stream the rest."""
 
+import csv
+import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator
 
 from shapewatch.connectors.files.columns import Kind
-from shapewatch.connectors.files.layout import Layout, find_layout, find_separator
+from shapewatch.connectors.files.layout import Layout, find_layout
 from shapewatch.connectors.files.lines import Lines
 from shapewatch.connectors.files.numbers import decimal_mark, is_number
 from shapewatch.connectors.files.plan import Plan
 from shapewatch.connectors.files.points import RowReader
 from shapewatch.connectors.files.request import Request, UnclearError
-from shapewatch.connectors.files.rows import WHOLE_LINE, Rows, split_blocks, split_line
+from shapewatch.connectors.files.rows import Rows, split_blocks, split_line
+from shapewatch.connectors.files.separator import find_separator
 from shapewatch.feed import Chunk
 
 _SAMPLE_LINES = 1000
 _SAMPLE_CHARACTERS = 1 << 20  # very wide tables settle on fewer lines
+_FEW_LINES = 20  # in which the series may run along the rows
+_LONG_ROW = 32  # cells
 _FULL_PIPE = 1 << 15  # characters in one read which show that more are at hand
 _LIVE_READS = 10  # after which a live source must have shown its layout
+_DOUBLE_SPACED = re.compile(r"(.+\n\n){3}")
+_MAY_BE_DOUBLE_SPACED = re.compile(r"(.+\n\n){0,2}(.+\n)?")
 
 
 def read_text(lines: Lines, request: Request, where: str = "") -> Iterator[Chunk]:
     """Yield the points. `where` names the sheet that the text came from."""
     head, layout, plan = _settle(lines, request)
-    first = head.split("\n", layout.start)[-1]
-    texts = itertools.chain([first], lines)
-    blocks = split_blocks(
-        _single_spaced(texts) if layout.width == 1 else texts, layout.separator, layout.start + 1
-    )
-    reader = RowReader(layout, plan, request, eager=lines.is_pipe)
     if layout.start > 1:
         where += f" from line {layout.start + 1:,}"
+    texts: Iterator[str] = itertools.chain([head.split("\n", layout.start)[-1]], lines)
+    if layout.width == 1:
+        texts = _single_spaced(texts)
+    blocks = split_blocks(texts, layout.separator, layout.start + 1)
+    reader = RowReader(layout, plan, request, eager=lines.is_pipe)
     for number, rows in enumerate(_with_dates_settled(blocks, plan, lines)):
-        if not number:
+        if not number:  # only now is the order of day and month known
             plan.announce(where)
-        if len((chunk := reader.points(rows)).values):
+            if layout.caveat:
+                request.warn(layout.caveat)
+        chunk = reader.points(rows)
+        if len(chunk.values):
             yield chunk
     reader.report()
 
 
 def _settle(lines: Lines, request: Request) -> tuple[str, Layout, Plan]:
-    """Read until the layout is clear. A pipe is tried after every pause, a file once."""
+    """Read until the layout is clear, and return the text read so far with what it shows.
+
+    A file is studied once. A pipe is studied whenever it pauses, as it may be live.
+    """
     head = ""
     for reads, block in enumerate(lines, 1):
         head += block
         count = head.count("\n")
-        if count >= _SAMPLE_LINES or (len(head) > _SAMPLE_CHARACTERS and count > 20):
+        if count >= _SAMPLE_LINES or (len(head) > _SAMPLE_CHARACTERS and count > _FEW_LINES):
             break
         if lines.is_pipe and len(block) < _FULL_PIPE:
             try:
@@ -53,27 +65,30 @@ def _settle(lines: Lines, request: Request) -> tuple[str, Layout, Plan]:
             except UnclearError:
                 if lines.is_live and reads >= _LIVE_READS:
                     break
-    else:
+    else:  # the head is the whole text
         head = _upright(head, request)
     return head, *_study(head, request, hasty=False)
 
 
 def _study(head: str, request: Request, *, hasty: bool) -> tuple[Layout, Plan]:
+    """`hasty` says that more lines may come, so that any doubt is a reason to wait for them."""
     sample = head.split("\n", _SAMPLE_LINES)[:-1]
-    separator = find_separator(sample, request)
-    layout = find_layout(sample, separator, request)
-    if separator == "," and len(layout.header) > 1:
-        _refuse_loose_commas(layout)
+    layout = find_layout(sample, find_separator(sample, request), request)
+    _refuse_loose_commas(layout)
     if hasty and not _is_evident(layout):
         raise UnclearError("too few rows to tell data from a title, and a count from a signal")
-    numbers = (each.sample for each in layout.columns if each.kind is Kind.NUMBER)
-    mark = decimal_mark(itertools.chain.from_iterable(numbers))
-    if not mark and separator == ";":  # which is chosen because commas are taken
-        mark = "," if any("," in line for line in sample[layout.start :]) else None
-    return layout, Plan(layout.columns, request, mark=mark, hasty=hasty)
+    return layout, Plan(layout.columns, request, mark=_decimal_mark(layout), hasty=hasty)
+
+
+def _decimal_mark(layout: Layout) -> str | None:
+    """Return the mark that any column shows. Semicolons are chosen because commas are taken."""
+    cells = [cell for each in layout.columns if each.kind is Kind.NUMBER for cell in each.sample]
+    is_european = layout.separator == ";" and any("," in cell for cell in cells)
+    return decimal_mark(cells) or ("," if is_european else None)
 
 
 def _is_evident(layout: Layout) -> bool:
+    """Tell whether a pipe's first rows can be nothing but data."""
     first = layout.columns[0]
     has_labels = any(column.kind is Kind.TEXT for column in layout.columns)
     is_plain = len(layout.columns) == 1 or (bool(layout.header) and not has_labels)
@@ -82,46 +97,56 @@ def _is_evident(layout: Layout) -> bool:
 
 def _refuse_loose_commas(layout: Layout) -> None:
     """Refuse a table like time,value over 12:00,1,5."""
-    extra = layout.columns[len(layout.header) :]
-    if extra and layout.header[-1] and "".join(extra[0].sample).isdigit():
-        before = layout.columns[len(layout.header) - 1]
-        if all(re.fullmatch(r"-?\d+", cell) for cell in before.sample if is_number(cell)):
-            raise UnclearError(
-                f"line {layout.start + 1:,} has more cells than the header has names; if some "
-                "of its commas are decimal commas, save the file with semicolons or quotes"
-            )
+    named = len(layout.header)
+    if layout.separator != "," or not 1 < named < len(layout.columns):
+        return
+    last, extra = layout.columns[named - 1 : named + 1]
+    is_whole = all(re.fullmatch(r"-?\d+", cell) for cell in last.sample if is_number(cell))
+    if last.name and not extra.name and is_whole and "".join(extra.sample).isdigit():
+        raise UnclearError(
+            f"line {layout.start + 1:,} has more cells than the header has names; if some "
+            "of its commas are decimal commas, save the file with semicolons or quotes"
+        )
 
 
 def _upright(text: str, request: Request) -> str:
-    """Turn a text whose numbers all lie in one row into a column."""
-    *above, last = text.rstrip().split("\n")
-    if request.column or len(above) > 20:
+    """Turn a text whose series lie in one row, or in a few long ones, into columns."""
+    lines = [line.strip("[] ") for line in text.rstrip().split("\n", _FEW_LINES)]
+    if len(lines) > _FEW_LINES or is_number(lines[-1]):
         return text
-    last = last.strip("[] ")
-    separator = find_separator([last], request) if not is_number(last) else WHOLE_LINE
-    cells = split_line(last, separator)
-    titles = [split_line(line, separator) for line in above]
-    if (
-        len(cells) < 3
-        or 2 * sum(Kind.of(cell) is Kind.TEXT for cell in cells[:100]) >= len(cells[:100])
-        or any(2 * sum(map(bool, title)) > len(cells) for title in titles)
-        or any(Kind.of(cell) in (Kind.DATE, Kind.CLOCK) for cell in cells[:3])
-    ):
+    separator = find_separator(lines[-1:], request)
+    rows = [split_line(line, separator) for line in lines]
+    width = len(rows[-1])
+    series = [row for row in rows[:-1] if sum(map(bool, row)) > width / 2]  # and not the titles
+    series.append(rows[-1])
+    if width < (3 if len(series) == 1 else _LONG_ROW) or not all(map(_is_series, series)):
         return text
-    return "".join(f'"{cell}"\n' if "," in cell else f"{cell}\n" for cell in cells)
+    columns = io.StringIO()
+    writer = csv.writer(columns, delimiter="\t", lineterminator="\n", quoting=csv.QUOTE_ALL)
+    writer.writerows(itertools.zip_longest(*series, fillvalue=""))
+    return columns.getvalue()
+
+
+def _is_series(row: list[str]) -> bool:
+    """Tell a row of numbers, perhaps after its name, from a header and from a dated record."""
+    kinds = [Kind.of(cell) for cell in row[:100]]
+    is_dated = Kind.DATE in kinds[:3] or Kind.CLOCK in kinds[:3]
+    return not is_dated and kinds.count(Kind.TEXT) < len(kinds) / 2
 
 
 def _single_spaced(texts: Iterator[str]) -> Iterator[str]:
-    """Make comments of blank lines if every other line is one, as doubled line ends cause."""
-    first, _, rest = next(texts).partition("\n")
-    given = "" if rest.strip() else f"{first}\n"  # a pipe's first point need not wait
-    yield given
-    seen = f"{first}\n{rest}"
-    while re.fullmatch(r"(.+\n\n){0,2}(.+\n)?", seen) and (more := next(texts, "")):
+    """Keep the blank lines of a double-spaced column from being read as missing points.
+
+    They become comments, so that lines keep their numbers.
+    """
+    seen = next(texts)
+    given = seen if seen.count("\n") == 1 else ""
+    yield given  # a pipe's first point need not wait
+    while _MAY_BE_DOUBLE_SPACED.fullmatch(seen) and (more := next(texts, "")):
         seen += more
-    is_double = re.match(r"(.+\n\n){3}", seen)
-    for text in itertools.chain([seen[len(given) :]], texts):
-        yield re.sub(r"(?m)^\n", "#\n", text) if is_double else text
+    is_double_spaced = _DOUBLE_SPACED.match(seen)
+    for text in itertools.chain([seen.removeprefix(given)], texts):
+        yield re.sub(r"(?m)^\n", "#\n", text) if is_double_spaced else text
 
 
 def _with_dates_settled(blocks: Iterable[Rows], plan: Plan, lines: Lines) -> Iterator[Rows]:

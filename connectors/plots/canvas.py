@@ -81,28 +81,25 @@ def draw_marks(ax: Axes, trace: Trace, marks: Sequence[Mark]) -> None:
     numbered = [mark for mark in marks if mark.number]
     for mark in reversed(marks if len(marks) <= _TRACED else numbered):
         trace.draw(ax, mark.start, mark.stop, mark.color, width=1.1)
-    _draw_numbers(ax, trace, numbered, (right - left) / 50)
+    _draw_numbers(ax, trace, sorted(numbered))
 
 
-def _draw_numbers(ax: Axes, trace: Trace, marks: Sequence[Mark], room: float) -> None:
-    lift = ScaledTranslation(0, 10 / 72, ax.figure.dpi_scale_trans)
-    free = -np.inf
-    for mark in sorted(marks):
+def _draw_numbers(ax: Axes, trace: Trace, marks: Sequence[Mark]) -> None:
+    """Put badges above marks that are in order, moved apart but not past the axis' end."""
+    left, right = trace.extent()
+    room = (right - left) / 50
+    above = ax.get_xaxis_transform() + ScaledTranslation(0, 10 / 72, ax.figure.dpi_scale_trans)
+    place = -np.inf
+    for at, mark in enumerate(marks):
         middle = mark.middle(trace)
-        free = max(free + room, middle)
+        place = min(max(place + room, middle), right - room * (len(marks) - 1 - at))
         ax.annotate(
             mark.number,
             (middle, 1),
-            (free, 1),
+            (place, 1),
             ax.get_xaxis_transform(),
-            ax.get_xaxis_transform() + lift,
-            arrowprops={
-                "arrowstyle": "-",
-                "color": mark.color,
-                "lw": 0.8,
-                "shrinkA": 0,
-                "shrinkB": 0,
-            },
+            above,
+            arrowprops={"arrowstyle": "-", "color": mark.color, "shrinkA": 0, "shrinkB": 0},
             ha="center",
             va="center",
             size=7,

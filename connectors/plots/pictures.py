@@ -22,7 +22,7 @@ from shapewatch.connectors.plots.canvas import (
 )
 from shapewatch.connectors.plots.style import AS_TEXT, DARK, MUTED, color, counted, one_line
 from shapewatch.connectors.plots.trace import Trace
-from shapewatch.kernels.arrays import Floats
+from shapewatch.kernels.arrays import Floats, Ints
 from shapewatch.operators.alerts import Alerts
 from shapewatch.operators.discords import Discords
 from shapewatch.operators.match import Matches
@@ -171,9 +171,7 @@ def draw_snippets(result: Snippets, trace: Trace, ax: Axes | None) -> Figure:
         _draw_regimes(band, result, trace)
         band.set_axis_off()
     for panel, mark, at in zip(close_ups, marks, rows, strict=False):
-        panel.plot(result.shapes[at], color=mark.color, lw=1.2)
-        panel.margins(x=0)
-        set_caption(panel, mark, f"covers {result.fraction[at]:.0%}")
+        draw_close_up(panel, trace, mark, f"covers {result.fraction[at]:.0%}", context=0)
         if panel is not close_ups[0]:
             panel.sharey(close_ups[0])
     if close_ups:
@@ -241,14 +239,14 @@ def draw_pairs(result: Pairs, a: Trace, b: Trace, ax: Axes | None) -> Figure:
         )
     if close_ups:
         close_ups[0].set_ylabel("share of range")
-        _draw_key(figure, {"a": {"color": color(0), "lw": 1.5}, "b": _LAID_OVER})
+        _draw_key(figure, {"a": {"color": MUTED, "lw": 1.5}, "b": _LAID_OVER})
     return figure
 
 
 def draw_alerts(result: Alerts, trace: Trace, ax: Axes | None) -> Figure:
     """The alerts on the series, over the strongest with the moment at which each was raised."""
     rows = np.flatnonzero(trace.holds(result.start, result.end))
-    rows = rows[np.argsort(-result.score[rows], kind="stable")]
+    rows = _strongest_first(result, rows)
     marks = [
         Mark(result.start[row], result.end[row], color(0), f"{row + 1}" * (rank < NUMBERED))
         for rank, row in enumerate(rows)
@@ -271,3 +269,12 @@ def draw_alerts(result: Alerts, trace: Trace, ax: Axes | None) -> Figure:
             figure, {"odd window": {"color": color(0), "lw": 1.5}, "alert raised": _LAID_OVER}
         )
     return figure
+
+
+def _strongest_first(result: Alerts, rows: Ints) -> Ints:
+    """Let shapes and the other causes take turns, as only the others' scores have units."""
+    strength = result.score[rows] / np.sqrt(result.end[rows] - result.start[rows])
+    rows = rows[np.argsort(-strength, kind="stable")]
+    is_shape = result.cause[rows] == "shape"
+    rank = np.where(is_shape, np.cumsum(is_shape), np.cumsum(~is_shape))
+    return np.asarray(rows[np.lexsort((is_shape, rank))])

@@ -1,6 +1,7 @@
 """A series on an axis: its real times, and a line that keeps every spike."""
 
 import datetime
+import re
 from typing import Any
 
 import matplotlib.dates
@@ -110,7 +111,7 @@ class Trace:
 
     def overview(self, ax: Axes) -> None:
         """Draw the whole series, and label both axes."""
-        self.draw(ax, self.first, self.stop, PALE if len(self.values) > _BINS else INK)
+        self.draw(ax, self.first, self.stop, PALE)
         ax.margins(y=0.06)
         ax.set_xlim(self.extent())
         self.scale(ax)
@@ -124,9 +125,7 @@ class Trace:
             locator = dates.AutoDateLocator(self._zone, minticks=ticks // 2 + 1, maxticks=ticks + 2)
             ax.xaxis_date(self._zone)
             ax.xaxis.set_major_locator(locator)
-            ax.xaxis.set_major_formatter(
-                dates.ConciseDateFormatter(locator, self._zone, *_DATE_FORMATS)
-            )
+            ax.xaxis.set_major_formatter(_DateLabels(locator, self._zone))
             return
         ax.xaxis.set_major_locator(
             ticker.MaxNLocator(ticks, integer=not self._kind, steps=[1, 2, 5])
@@ -139,6 +138,27 @@ class Trace:
             ax.xaxis.set_major_formatter(_duration)
         else:
             ax.xaxis.set_major_formatter("{x:,.12g}")
+
+
+class _DateLabels(matplotlib.dates.ConciseDateFormatter):
+    """Labels whose corner holds for every tick, where matplotlib's is the date of the last."""
+
+    def __init__(self, locator: ticker.Locator, zone: datetime.tzinfo) -> None:
+        dates.ConciseDateFormatter.__init__(self, locator, zone, *_DATE_FORMATS)
+        self._zone = zone
+        self._years = ""  # of the ticks, if these name their days
+
+    def format_ticks(self, values: Any) -> list[str]:
+        labels: list[str] = dates.ConciseDateFormatter.format_ticks(self, values)
+        self._years = ""
+        if any(re.search("[A-Za-z]", label) for label in labels):
+            years = (dates.num2date(values[at], self._zone).year for at in (0, -1))
+            self._years = " to ".join(map(str, dict.fromkeys(years)))
+        return labels
+
+    def get_offset(self) -> str:
+        corner: str = dates.ConciseDateFormatter.get_offset(self)
+        return corner and (self._years or corner)
 
 
 def _duration(seconds: float, _: Any) -> str:
