@@ -26,6 +26,7 @@ from shapewatch.feed import Chunk
 SENSORS, RATE = 1000, 100  # of the fleet; points a second each
 _LEARNED = 5000  # points that each of its sensors has had before the clock starts
 _SECONDS = 20
+_FAULTS_A_SECOND = 25
 
 
 def _machine(count: int, seed: int = 0) -> np.ndarray:
@@ -154,10 +155,11 @@ def single_points() -> None:
 
 
 def _fleet(socket: Any, link: Any, wire: Wire, batch: int) -> None:
-    """Send every sensor's past, then its points as they fall due, with a spike among them."""
+    """Send every sensor's past, then its points as they fall due, with spikes among them."""
     live = _SECONDS * RATE
     series = _machine(SENSORS * (_LEARNED + live)).reshape(SENSORS, -1)
-    series[range(SENSORS), _LEARNED + np.random.default_rng(0).integers(0, live, SENSORS)] = 9
+    faults = _FAULTS_A_SECOND * _SECONDS
+    series[range(faults), _LEARNED + np.random.default_rng(0).integers(0, live, faults)] = 9
     for sensor, values in enumerate(series):
         _send(socket, _message(wire, str(sensor), values[:_LEARNED], 0))
     rounds = [

@@ -83,14 +83,14 @@ def as_series(name: str, values: Any) -> NDArray[Any]:
 
 def as_numbers(name: str, values: Any) -> NDArray[Any]:
     """Return `values` as an array of real numbers of any shape, in which None is NaN."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
     if values is None:
         raise TypeError(f"{name} must hold numbers, not None; NaN marks a missing point")
     try:
-        array = np.asarray(values)
+        array: NDArray[Any] = np.asarray(values)
     except ValueError:
         raise ValueError(f"{name} must be a 1-D sequence of numbers, but is ragged") from None
-    if array is values and array.dtype.kind in "biuf":
-        return array
     if array.dtype == object and not any(isinstance(item, str | bytes) for item in array.flat):
         try:
             array = array.astype(np.float64)

@@ -17,6 +17,7 @@ from zmq.auth import create_certificates, load_certificate
 import shapewatch as sw
 from feeds import Running, Sender, free_address, free_port, native, wait_until
 from shapewatch.connectors import Pipeline
+from shapewatch.connectors.pipeline import engine
 from shapewatch.connectors.zeromq import receiver
 from shapewatch.connectors.zeromq.choices import Receiving
 from shapewatch.connectors.zeromq.endpoint import Endpoint
@@ -373,3 +374,18 @@ def test_a_replay_that_ends_ahead_of_its_receiver_loses_nothing(kind, monkeypatc
         with slow.opened():
             wait_until(lambda: slow.receive() and slow.messages == 80)
         sent.result()
+
+
+def test_a_crowd_of_sensors_gives_what_each_gives_alone(sender, monkeypatch):
+    monkeypatch.setattr(engine, "_BUNDLE", 4)
+    monkeypatch.setattr(engine, "_LATE", -1)  # so that turns are always shared out
+    series = {str(seed): spiky(2000, seed) for seed in range(30)}
+    with Running(sender, limits={"max_wait": 0}) as pipeline:
+        for at in range(0, 2000, 100):
+            for name, values in series.items():
+                sender.send(*native(name, values[at : at + 100], at))
+            pipeline.await_points(30 * (at + 100))
+    assert pipeline._engine._shared
+    for name, values in series.items():
+        found = [report.event for report in pipeline.events if report.sensor == name]
+        assert found == all_events(sw.AlertOperator(), values) != []

@@ -58,7 +58,7 @@ class LivePrinter:
 
     def print(self, events: Sequence[Event], sensor: str | None = None) -> None:
         if events or not self.has_results:
-            origin = self._origin(sensor)
+            origin = _origin(sensor)
             self._print(origin | event.to_dict() for event in events)
 
     def print_result(
@@ -70,31 +70,27 @@ class LivePrinter:
             print_view(self._search.view(result, operator))
             self._print([])
         else:
-            origin = self._origin(sensor) | {"points": points}
+            origin = _origin(sensor) | {"points": points}
             self._print(origin | row for row in records(self._search.rows(result)))
-
-    def _origin(self, sensor: str | None) -> Record:
-        if sensor is None:
-            return {}
-        return {"sensor": sensor if self._style is Format.JSON else printable(sensor)}
 
     def _print(self, rows: Iterable[Record]) -> None:
         if not self._printer:
-            self._printer = EventPrinter(
-                self._style, self._columns() if self._style is Format.CSV else []
-            )
+            columns = self._columns() if self._style is Format.CSV else []
+            self._printer = EventPrinter(self._style, columns)
         self._printer.print_records(rows)
 
     def _columns(self) -> list[str]:
         kind = self._sample.kind
-        names = (
-            ["sensor", *event_columns(kind, "loss", "silent")]
-            if self._sensors
-            else event_columns(kind)
-        )
+        names = event_columns(kind)
+        if self._sensors:
+            names = ["sensor", *event_columns(kind, "loss", "silent")]
         if self.has_results:
             names += ["points", *self._search.rows(self._sample.result()).COLUMNS]
         return list(dict.fromkeys(names))
+
+
+def _origin(sensor: str | None) -> Record:
+    return {} if sensor is None else {"sensor": sensor}
 
 
 def _line_for_people(record: Record) -> str:

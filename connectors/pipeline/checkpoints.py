@@ -18,6 +18,7 @@ from shapewatch.connectors.pipeline.sensor import Sensor
 from shapewatch.connectors.sinks import Sink
 
 _SECONDS_A_STEP = 0.001
+_SECONDS_BETWEEN_STEPS = 0.015
 
 
 class Checkpoints:
@@ -32,6 +33,7 @@ class Checkpoints:
         self.written_at = 0.0  # Unix time
         self.failures = 0
         self._due = time.monotonic() + every
+        self._next_step = 0.0
         self._draft: dict[str, list[Any]] | None = None
         self._sensors: list[Sensor] = []  # still to be copied
         self._jobs: dict[Job, None] = {}
@@ -71,6 +73,9 @@ class Checkpoints:
                     writing, self._writing = self._writing, None
                     writing.result()
             elif self._draft is not None:
+                if now < self._next_step:
+                    return
+                self._next_step = now + _SECONDS_BETWEEN_STEPS
                 if self._copy(until=now + _SECONDS_A_STEP):
                     self._writing = self._writer.submit(self._seal(sinks))
             elif now >= self._due:

@@ -1,8 +1,9 @@
 """The loop that moves points from sources through operators to sinks.
 
 One thread receives, routes and writes. It also takes the brief turns of alerts and matches, since
-threads that pass small jobs back and forth spend their time fighting for the interpreter. Longer
-turns go to one pool, and those of the operators that can take minutes to another.
+threads that pass small jobs back and forth spend their time fighting for the interpreter; only
+when it is behind does it share them out, in bundles. Longer turns go to one pool, and those of the
+operators that can take minutes to another.
 """
 
 import collections
@@ -12,7 +13,7 @@ import queue
 import re
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
@@ -34,6 +35,10 @@ _WORK_SLICE = 0.005  # of brief turns between two looks at the sockets
 _TEND_EVERY = 0.25
 _IN_FLIGHT = 0.05  # how long after a stop an empty queue may still fill
 _LONGEST_DRAIN = 5  # how long after a stop a sender may keep it from emptying
+_BUNDLE = 64  # brief turns that are worth handing to a second core
+_LATE = 0.02  # how far behind the line must be for that to pay
+
+Turns = list[tuple[Job, Turn]]
 
 
 @dataclass(frozen=True)
@@ -59,8 +64,9 @@ class Engine:
         self.events: collections.Counter[tuple[str | None, str]] = collections.Counter()
         self._sinks, self._settings = sinks, settings
         self._line: Line = []
-        self._done: queue.SimpleQueue[tuple[Job, Turn]] = queue.SimpleQueue()
+        self._done: queue.SimpleQueue[Turns] = queue.SimpleQueue()
         self._running = 0
+        self._shared: Future[None] | None = None
         self._stopped_at = math.inf
         self._tended = time.monotonic()
 
@@ -168,39 +174,55 @@ class Engine:
         while line and (eager or line[0][0] <= now):
             if now > until:
                 return True
+            if now - line[0][0] > _LATE:
+                self._share_out(now)
             self._serve(heapq.heappop(line)[2], now)
             now = time.monotonic()
         return False
 
-    def _serve(self, sensor: Sensor, now: float) -> None:
+    def _share_out(self, now: float) -> None:
+        """Give the next brief turns to a second core, unless it still has some."""
+        if len(self._line) > _BUNDLE and (not self._shared or self._shared.done()):
+            bundle: Turns = []
+            for _ in range(_BUNDLE):
+                self._serve(heapq.heappop(self._line)[2], now, bundle)
+            self._shared = self._submit(self._prompt_pool, bundle)
+
+    def _serve(self, sensor: Sensor, now: float, bundle: Turns | None = None) -> None:
         sensor.queued, sensor.rests_until = False, now + self._settings.max_wait
         sensor.gather()
         for job in self.roster.jobs_of[sensor]:
             job.arrived = job.arrived or sensor.heard
-            self._start(job, now)
+            self._start(job, now, bundle)
 
-    def _start(self, job: Job, now: float) -> None:
+    def _start(self, job: Job, now: float, bundle: Turns | None = None) -> None:
         if not job.running and not job.failed and (turn := job.next_turn(now)):
-            if turn.is_brief:
+            if not turn.is_brief:
+                self._launch(job, turn)
+            elif bundle is None:
                 self._finish(job, job.work(turn))
             else:
-                self._launch(job, turn)
+                job.running = True
+                bundle.append((job, turn))
 
     def _launch(self, job: Job, turn: Turn) -> None:
         job.running = True
-        self._running += 1
-        pool = self._prompt_pool if job.is_prompt else self._slow_pool
-        pool.submit(lambda: self._done.put((job, job.work(turn))))
+        self._submit(self._prompt_pool if job.is_prompt else self._slow_pool, [(job, turn)])
 
-    def _collect(self, patience: float | None) -> None:
+    def _submit(self, pool: ThreadPoolExecutor, turns: Turns) -> Future[None]:
+        self._running += 1
+        return pool.submit(lambda: self._done.put([(job, job.work(turn)) for job, turn in turns]))
+
+    def _collect(self, patience: float) -> None:
         """Take in the turns that other threads have finished, waiting a while for the first."""
         with suppress(queue.Empty):
             for _ in range(max(1, self._done.qsize())):
-                job, turn = self._done.get(timeout=patience)
-                job.running = False
+                turns = self._done.get(timeout=patience)
                 self._running -= 1
-                self._finish(job, turn)
-                self._start(job, time.monotonic())
+                for job, turn in turns:
+                    job.running = False
+                    self._finish(job, turn)
+                    self._start(job, time.monotonic())
 
     def _settle(self) -> None:
         while self._running:
@@ -219,7 +241,7 @@ class Engine:
                 raise turn.error
             job.retire()
             log.error("operator %r has stopped on %r: %r", job.plan.name, job.label, turn.error)
-        if self.checkpoints:
+        if self.checkpoints and not turn.is_brief:
             self.checkpoints.offer(job)
 
     def _report(self, report: Report) -> None:

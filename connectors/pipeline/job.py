@@ -23,12 +23,12 @@ from shapewatch.operators.base import Operator
 from shapewatch.results import Result
 
 _POINTS_A_TURN = 1 << 18
-_BRIEF_POINTS = 2048
-_BRIEF_SECONDS = 0.002
+_BRIEF_POINTS = 512
+_BRIEF_SECONDS = 0.004  # for a turn of up to that many
 _CHECKUP_SECONDS = 60  # how often a result that nobody asked for is read for its notes
 _PROMPT_KINDS = ("alerts", "match")  # whose cost a point is small and even
 _PATIENT_KINDS = ("discords", "snippets")  # which give results, so that their points can gather
-_PATIENCE_SECONDS = 1
+_PATIENCE_SECONDS, _PATIENCE_POINTS = 1, 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +68,7 @@ class Turn:
 
     pushes: list[tuple[int, Chunk]]  # by side
     refresh: bool
+    points: int = 0
     is_brief: bool = False  # so that handing it to another thread would cost more than doing it
     finish: bool = False
     events: list[Event] = field(default_factory=list)
@@ -122,23 +123,22 @@ class Job:
     def next_turn(self, now: float) -> Turn | None:
         """Take what can be worked on now out of the inboxes."""
         first, last = self.inboxes[0], self.inboxes[-1]
-        is_small = first.size <= _BRIEF_POINTS
-        if (
-            self._is_patient
-            and is_small
-            and now < min(self._refresh_at, (self.arrived or now) + _PATIENCE_SECONDS)
-        ):
-            return None
-        is_brief = self._was_brief and is_small
+        if self._is_patient and first.size < _PATIENCE_POINTS:
+            waited = now - (self.arrived or now)
+            if waited < _PATIENCE_SECONDS and now < self._refresh_at:
+                return None
+        before = first.taken
         pushes = self._take(0, _POINTS_A_TURN) if first is last else self._take_both()
         if pushes:
             self._stale, self.began = True, self.arrived
         if not (first.size or last.size):
             self.arrived = None
+        points = first.taken - before
+        is_brief = self._was_brief and points <= _BRIEF_POINTS
         if self.is_due(now):
             self._stale = False
-            return Turn(pushes, refresh=True, is_brief=is_brief and not self.plan.every)
-        return Turn(pushes, False, is_brief) if pushes else None
+            return Turn(pushes, True, points, is_brief and not self.plan.every)
+        return Turn(pushes, False, points, is_brief) if pushes else None
 
     def _take(self, side: int, most: int) -> list[tuple[int, Chunk]]:
         return [(side, chunk) for chunk in self.inboxes[side].take(most)]
@@ -162,7 +162,8 @@ class Job:
                 turn.result = self.operator.result()
         except Exception as error:
             turn.error = error
-        self._was_brief = self.is_prompt and time.thread_time() - began < _BRIEF_SECONDS
+        allowed = _BRIEF_SECONDS * max(1, turn.points / _BRIEF_POINTS)
+        self._was_brief = self.is_prompt and time.thread_time() - began < allowed
         return turn
 
     def _push(self, side: int, chunk: Chunk) -> list[Event]:

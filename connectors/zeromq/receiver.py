@@ -19,6 +19,7 @@ QUEUED_MESSAGES = 10_000  # for each peer, inside ZeroMQ
 
 _FATAL_FRAME = 4  # times the largest message: ZeroMQ hangs up rather than hold such a frame
 _MESSAGES_AT_ONCE = 2000
+_TINY_AT_ONCE = 10_000
 _BYTES_AT_ONCE = 2 << 20
 _RETRY_SECONDS = 1.0  # by when ZeroMQ has begun to reconnect, if it is going to
 _REFUSED = (
@@ -126,7 +127,7 @@ class Receiver:
 
     def _drain_tiny(self, shortcut: Shortcut, tiny: list[bytes], others: list[list[bytes]]) -> None:
         socket, might_be_topic, most = self._socket, shortcut.might_be_topic, self._tiny_size
-        for _ in range(_MESSAGES_AT_ONCE):
+        for _ in range(_TINY_AT_ONCE):
             frame = _receive_frame(socket, _NO_WAIT)
             if len(frame) > most or (might_be_topic(frame) and socket.get(zmq.RCVMORE)):
                 self._complete([frame], len(frame), bool(socket.get(zmq.RCVMORE)), others)
