@@ -18,7 +18,7 @@ def workloads() -> dict[str, tuple[np.ndarray, np.ndarray]]:
     ecg, eeg = real_series("series/koski_ecg.txt"), real_series("series/eeg.txt")
     return {
         "walk, m = 128": (random_walk(1_000_000), random_walk(128, seed=1)),
-        "walk, m = 512": (random_walk(300_000), random_walk(512, seed=2)),
+        "walk, m = 512": (random_walk(100_000), random_walk(512, seed=2)),
         "ECG, m = 360": (ecg[:90_000], ecg[95_000:95_360]),
         "EEG, m = 128": (eeg[:170_000], eeg[175_000:175_128]),
     }

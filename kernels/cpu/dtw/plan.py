@@ -12,8 +12,9 @@ fewer than 16; running float64 sums over up to 8,192 steps add (m + 8,192)·2⁻
 is at most √m. Unnormalised, the query is at most 1 in size, so rounding it and a point costs 2u
 plus u of their difference.
 
-Squaring and adding up under 2m terms, none negative, is off by less than (m + 16)·u of the root.
-The `margin` allows twice that, which also covers the rounding for ranking.
+Squaring and adding up under 2m terms, none negative, rounds each term fewer than 2m + 32 times, so
+the root is off by a factor under exp((m + 16)·u). The `margin` allows 16u more, which covers the
+rounding of limits and for ranking.
 """
 
 import math
@@ -69,7 +70,7 @@ def make_plan(queries: Queries, normalize: bool) -> Plan:
         np.ones(len(lengths)),
         conditioning,
         slack=error * np.sqrt(2 * lengths),
-        margin=1 + 2 * ROUNDING * (lengths + 16),
+        margin=np.exp(ROUNDING * (lengths + 32)),
         peak=np.empty(len(lengths)),
         corner=np.minimum(lengths // 8, 3 + queries.radius // 16).clip(1, DEEPEST_CORNER),
     )
