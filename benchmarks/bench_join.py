@@ -64,7 +64,7 @@ def paper() -> None:
 
 def walk() -> None:
     """the best 10 pairs of two random walks, whose few segments are very long"""
-    for count in (10_000, 50_000):
+    for count in (10_000, 20_000):
         a, b = random_walk(count, seed=3), random_walk(count, seed=4)
         show(f"{count:,} points", cpu_seconds(partial(join, a, b), 1), "s")
 

@@ -176,6 +176,18 @@ def test_too_many_pairs_are_refused_early(monkeypatch):
         sw.join(*noise[:, :50], threshold=10, spacing=1)
 
 
+def test_points_count_toward_the_lead_even_if_their_work_fails(monkeypatch):
+    monkeypatch.setattr("shapewatch.operators.join.MOST_PAIRS", 100)
+    operator = sw.JoinOperator(threshold=10, spacing=1, max_lead=200, batch=1, **FIXED)
+    operator.push_a(machine(200))
+    with pytest.raises(ValueError, match="times"):
+        operator.push_b(machine(50), times=[1, 2])
+    with pytest.raises(ValueError, match="more than 100 pairs"):
+        operator.push_b(machine(300))
+    with pytest.raises(ValueError, match="b would lead a by 201 points"):
+        operator.push_b(machine(101))
+
+
 def test_no_segments_suggests_a_prominence_that_works():
     series = np.linspace(0, 30, 600) + machine(600)
     found = sw.join(series, series[::-1])

@@ -1,3 +1,6 @@
+import select
+import subprocess
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +9,7 @@ import shapewatch as sw
 from oracles import dtw
 from oracles.windows import is_flat, is_missing, normalized, windows
 from support import (
+    PROGRAM,
     answers,
     every_hard_series,
     hard_series,
@@ -107,7 +111,7 @@ def test_good_windows_on_one_slope_are_one_occurrence(device):
     assert_exact(series, [0, 0.1, 0, 0.1], device, normalize=False, top=3)
 
 
-@pytest.mark.parametrize("unit", [1e-200, 1e99])
+@pytest.mark.parametrize("unit", [1e-300, 1e-200, 1e-100, 1e99])
 @pytest.mark.parametrize("normalize", [True, False])
 def test_extreme_units(unit, normalize, device):
     series, query = machine(900), machine(30, 1)
@@ -249,3 +253,15 @@ def test_a_very_long_query(normalize, device):
     distances = dtw.profile(series, query[:2101], 0.004, normalize)
     for options in [{}, {"threshold": np.quantile(distances, 0.2), "spacing": 1}]:
         assert_exact(series, query[:2101], device, distances, 0.004, normalize, **options)
+
+
+def test_a_pipe_gives_events_before_it_ends(tmp_path):
+    np.savetxt(query := tmp_path / "query.txt", machine(300)[100:130])
+    command = [*PROGRAM, "match", "-", "--query", query, "--threshold", "0.01", "--format", "json"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+        np.savetxt(program.stdin, machine(300))
+        program.stdin.flush()
+        assert select.select([program.stdout], [], [], 120)[0]
+        (event,) = json_rows(program.stdout.readline())
+        program.communicate()
+    assert (event["event"], event["start"]) == ("match", 100)

@@ -13,7 +13,12 @@ from shapewatch.connectors.cli.options import Engine, Normalize, Source
 from shapewatch.connectors.cli.printing import View, table
 from shapewatch.connectors.cli.reading import Reading
 from shapewatch.connectors.cli.search import Common, Search, run_search, search_chunks
-from shapewatch.operators.match import FiniteMatchOperator, Matches, MatchOperator
+from shapewatch.operators.match import (
+    FiniteMatchOperator,
+    Matches,
+    MatchOperator,
+    PipeMatchOperator,
+)
 
 Band = Annotated[
     float, Option(help="How far warping may stray, as a share of the length; 0 is Euclidean.")
@@ -68,7 +73,8 @@ def match(
         for name, file in zip(_names(files), files, strict=True)
     }
     if not ranges:
-        run_search(source, match_search(queries, options, common.engine), common)
+        finite = PipeMatchOperator if common.live.applies_to(source) else FiniteMatchOperator
+        run_search(source, match_search(queries, options, common.engine, finite=finite), common)
         return
     announce_compiling()
     points = common.reading.whole(source)
@@ -79,12 +85,16 @@ def match(
 
 
 def match_search(
-    queries: dict[str, Any], options: dict[str, Any], engine: Engine, cut_at: Iterable[int] = ()
+    queries: dict[str, Any],
+    options: dict[str, Any],
+    engine: Engine,
+    cut_at: Iterable[int] = (),
+    finite: type[MatchOperator] = FiniteMatchOperator,
 ) -> Search:
     query = queries if len(queries) > 1 else next(iter(queries.values()))
 
     def operator(endless: bool) -> MatchOperator:
-        kind = MatchOperator if endless else FiniteMatchOperator
+        kind = MatchOperator if endless else finite
         return kind(query, **options, **engine.keywords())
 
     def check_size(points: int) -> None:

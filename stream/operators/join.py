@@ -128,9 +128,14 @@ class JoinOperator(Operator[Pairs]):
                 )
             if not side.scale and side.pushed > self.options["warmup"] + most:
                 self._refuse_more_of_the_same(side, values)
-            events = self._push(side.feed, values, times, name)
-            side.pushed += count
-            return events
+            room = self._room
+            try:
+                return self._push(side.feed, values, times, name)
+            except BaseException:
+                count *= self._room != room  # the points are in, unless the push was refused
+                raise
+            finally:
+                side.pushed += count
 
     def _refuse_more_of_the_same(self, side: Side, values: Any) -> None:
         """Without a scale nothing can be matched, and so no point can be let go."""

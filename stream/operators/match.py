@@ -90,7 +90,7 @@ class MatchOperator(SeriesOperator[Matches]):
     """
 
     kind = "match"
-    _endless = True
+    _endless = _has_events = True
     _slice = 1 << 24
 
     def __init__(
@@ -120,11 +120,11 @@ class MatchOperator(SeriesOperator[Matches]):
             "normalize": flag("normalize", normalize),
             "history": None if history is None else whole("history", history, lengths.max()),
         }
+        self._emits = self._has_events and threshold is not None
         if batch is None:
-            batch = _BATCH if threshold is None else _BATCH_WITH_EVENTS
+            batch = _BATCH_WITH_EVENTS if self._emits else _BATCH
         super().__init__(options, fill=fill, batch=batch, device=device, threads=threads, comm=comm)
 
-        self._emits = self._endless and threshold is not None
         self._top: int | None = options["top"] or (1 if threshold is None else None)
         if self._top is None and self._endless and history is None:
             self._top = ROWS_KEPT + 1  # one more, to know whether any were cut
@@ -228,10 +228,16 @@ class MatchOperator(SeriesOperator[Matches]):
         self._judged, self._rows, self._counts = state["judged"], state["rows"], state["counts"]
 
 
-class FiniteMatchOperator(MatchOperator):
-    """For a series that ends: it keeps every row, and spends no time on events."""
+class PipeMatchOperator(MatchOperator):
+    """For a series that ends, but may be watched as it comes: it keeps every row."""
 
     _endless = False
+
+
+class FiniteMatchOperator(PipeMatchOperator):
+    """For a series that is all there: it also spends no time on events."""
+
+    _has_events = False
 
 
 @collective

@@ -7,14 +7,14 @@ one, under a cutoff of its own, and then its neighbourhood for anything better.
 import numpy as np
 
 from shapewatch.kernels import progress
-from shapewatch.kernels.arrays import Ints
+from shapewatch.kernels.arrays import Floats, Ints
 from shapewatch.kernels.cpu.dtw.pieces import Candidates, Cutoffs, lone_pieces
 from shapewatch.kernels.cpu.dtw.rounds import SiftingScan, Tally, matrix_cells
 from shapewatch.kernels.cpu.dtw.settle import Job, settle
 from shapewatch.kernels.cpu.lanes import LANES
 from shapewatch.kernels.cpu.pool import parallel_map
 from shapewatch.kernels.cpu.ranking import rank_value
-from shapewatch.kernels.protocol.dtw import Hits, Queries, Request, no_hits
+from shapewatch.kernels.protocol.dtw import Hits, Queries, Request, merge_hits, no_hits
 
 _MOST_BLOCKS = 256
 _CELLS_A_BLOCK = 1 << 29  # were none pruned; below this the many small searches cost more
@@ -90,13 +90,28 @@ def _best(scan: SiftingScan, job: Job, query: int, windows: range, cutoff: float
         parts = parallel_map(
             lambda k: scan.sift(job, pieces[k : k + 1], cutoffs), range(count), count
         )
+        _, start, estimate, missing, flat = zip(*parts, strict=True)
+        starts, estimates = np.concatenate(start), np.concatenate(estimate)
+
+        # Near a flat minimum hundreds of windows may need float64, so the threads share those too.
+        def settle_share(share: Ints) -> Hits:
+            found = Candidates(0 * share, starts[share], estimates[share], 0, 0)
+            whole = _pieces(query, edges[:1], edges[-1:])
+            return Hits(*settle(job, whole, found, cutoffs.distance), 0, 0, 0)
+
+        shares = np.array_split(
+            np.arange(len(starts)), 1 if scan.workers == 1 else 4 * scan.workers
+        )
+        settled = parallel_map(settle_share, shares, scan.workers)
     except BaseException:
         cutoffs.abandon()
         raise
-    piece, start, estimate, missing, flat = zip(*parts, strict=True)
-    found = Candidates(np.concatenate(piece), np.concatenate(start), np.concatenate(estimate), 0, 0)
-    rows = settle(job, _pieces(query, edges[:1], edges[-1:]), found, cutoffs.distance)
-    return Hits(*rows, len(windows), sum(missing), sum(flat))
+    return Hits(*_first_least(merge_hits(settled)), len(windows), sum(missing), sum(flat))
+
+
+def _first_least(hits: Hits) -> tuple[Ints, Ints, Floats]:
+    best = np.argsort([rank_value(each) for each in hits.distance], kind="stable")[:1]
+    return hits.query[best], hits.start[best], hits.distance[best]
 
 
 def _pieces(query: int, first: Ints, stop: Ints) -> Ints:

@@ -6,7 +6,9 @@ from shapewatch.kernels.arrays import Floats
 from shapewatch.kernels.cpu.distance import SAME_SHAPE, standardize
 from shapewatch.kernels.cpu.jit import kernel
 
-_MAGNIFIER = 2.0**160  # keeps tiny units from underflow, and the largest values from overflow
+# Unnormalised points are magnified, which rounds nothing, so that their squares cannot underflow.
+_MAGNIFIER = 2.0**160  # small enough for the largest values
+_TINY, _TINY_MAGNIFIER = 1e-100, 2.0**800
 
 
 @kernel(inner=True)
@@ -20,7 +22,11 @@ def warped_distance(
     """
     length = len(query)
     points, row = room[:length], room[length:]  # row[j + 1] is the cost of reaching column j
-    unit = 1.0 if normalize else _MAGNIFIER
+    unit = 1.0 if normalize else _TINY_MAGNIFIER
+    for j in range(0 if normalize else length):
+        if abs(window[j]) > _TINY or abs(query[j]) > _TINY:
+            unit = _MAGNIFIER
+            break
     scale, mean, norm = standardize(window) if normalize else (1.0, 0.0, 1.0)
     for j in range(length):
         shape = ((window[j] - window[0]) * scale - mean) * (math.sqrt(length) / norm)
