@@ -144,14 +144,18 @@ def _bare_loop(wire: Wire, values: np.ndarray) -> np.ndarray:
 
 
 def single_points() -> None:
-    """One-point messages into alerts, against a loop that only receives them."""
-    sw.alerts(_machine(1000))
-    values = _machine(200_000)
+    """One-point messages into an operator, against a loop that only receives them."""
+    values, query = _machine(200_000), random_walk(128, 1)
+    operators = [{"kind": "alerts"}, {"kind": "match", "query": query, "threshold": 1.0}]
+    sw.alerts(values[:1000])
+    sw.match(values[:1000], query, threshold=1.0)
     for wire in (Wire.NATIVE, Wire.JSON, Wire.TEXT, Wire.F64):
-        bare, fed = _bare_loop(wire, values), _through_socket(wire, {"kind": "alerts"}, values, 1)
-        show(f"{wire}: messages", len(values) / fed[0] / 1e3, "k/s")
-        show(f"{wire}: share of the bare loop's rate", bare[0] / fed[0], at_least=0.5)
-        show(f"{wire}: the same by CPU time", bare[1] / fed[1])
+        bare = _bare_loop(wire, values)
+        show(f"{wire}: the bare loop", len(values) / bare[0] / 1e3, "k/s")
+        for operator in operators:
+            fed, label = _through_socket(wire, operator, values, 1), f"{wire}, {operator['kind']}"
+            show(f"{label}: share of the bare loop's rate", bare[0] / fed[0], at_least=0.5)
+            show(f"{label}: CPU time a message", fed[1] / len(values) * 1e6, "µs")
 
 
 def _fleet(socket: Any, link: Any, wire: Wire, batch: int) -> None:

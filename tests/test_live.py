@@ -143,3 +143,16 @@ def test_join_follows_two_feeds():
     expected = operator.push_a(a) + operator.push_b(b) + operator.finish()
     found = [row for row in json_rows(program.out) if row.pop("sensor") == "a,b" and "event" in row]
     assert sorted(found, key=repr) == sorted((pair.to_dict() for pair in expected), key=repr)
+
+
+def test_a_pipe_gets_match_events_only_once_it_proves_to_be_live(recording, tmp_path):
+    np.save(tmp_path / "query.npy", machine(9000)[100:150])
+    command = ["match", f"--query={tmp_path}/query.npy", "--threshold=0.1", "--format=json"]
+    (row,) = json_rows(run_program(*command, "-", input=recording.read_text()).stdout)
+    assert (row["start"], "event" in row) == (100, False)
+    with Program(*command, "-", stdin=subprocess.PIPE) as program:
+        program.process.stdin.writelines(recording.read_text().splitlines(keepends=True)[:500])
+        program.process.stdin.flush()
+        program.await_text('"event": "match"')
+        assert program.end() == 0
+    assert json_rows(program.out) == [row | {"event": "match"}, row | {"points": 499}]
