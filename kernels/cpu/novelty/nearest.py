@@ -8,12 +8,19 @@ idea is DAMP's: Lu, Wu, Mueen, Zuluaga and Keogh, "Matrix Profile XXIV", KDD 202
 import math
 
 from shapewatch.kernels.arrays import Floats
-from shapewatch.kernels.cpu.distance import FLAT_RANGE, is_flat, standardize, window_distance
+from shapewatch.kernels.cpu.distance import (
+    FLAT_RANGE,
+    TINY_SQUARES,
+    is_flat,
+    standardize,
+    window_distance,
+)
 from shapewatch.kernels.cpu.jit import kernel
 from shapewatch.kernels.cpu.lanes import (
     LANES,
     Vector,
     first_bit,
+    if_less,
     least,
     load,
     minimum,
@@ -47,6 +54,8 @@ def squared_bound(history: Floats, length: int, normalize: bool, lag: int) -> fl
         other_sum += offset
         squares += offset * offset
         products += own * offset
+    if min(own_squares, squares) < TINY_SQUARES:
+        return math.nan
     norms = math.sqrt(length * own_squares - own_sum**2) * math.sqrt(
         length * squares - other_sum**2
     )
@@ -79,7 +88,7 @@ def nearest(
         first = max(tile, 0)
         tile = tile - LANES if tile > 0 else last_tile
         if normalize:
-            squares = _normalized_squares(history, first, window, mean / scale, norm / scale)
+            squares = _normalized_squares(history, first, window, scale, mean, norm)
         else:
             squares = _raw_squares(history, first, window, limit)
         while squares <= limit:  # never the NaN of a missing or constant window
@@ -118,12 +127,13 @@ def _raw_squares(history: Floats, first: int, window: Floats, limit: float) -> V
 
 @kernel(inner=True)
 def _normalized_squares(
-    history: Floats, first: int, window: Floats, mean: float, norm: float
+    history: Floats, first: int, window: Floats, scale: float, mean: float, norm: float
 ) -> Vector:
     """Return the squared normalised distances to the windows from `first` on.
 
     Every window is taken relative to its own first point, as in `standardize`, so that offsets and
-    spikes cost no digits and nothing need be kept for each window.
+    spikes cost no digits and nothing need be kept for each window. One that varies so little that
+    its squares underflow gets 0, which leaves it to `window_distance`.
     """
     length = len(window)
     origins = load(history, first)
@@ -132,6 +142,7 @@ def _normalized_squares(
         offsets = load(history, first + k) - origins
         sums += offsets
         squares = muladd(offsets, offsets, squares)
-        products = muladd(offsets, window[k] - window[0], products)
+        products = muladd(offsets, (window[k] - window[0]) * scale, products)
     correlations = (products - sums * mean) / (sqrt(squares - sums * sums * (1 / length)) * norm)
-    return 2 * length * (1 - correlations)
+    unknown = if_less(0.0, abs(sums) + abs(products), 0.0, math.nan)
+    return if_less(squares, TINY_SQUARES, unknown, 2 * length * (1 - correlations))
