@@ -222,7 +222,7 @@ def test_snippets_and_regimes_carry_times_and_shapes():
         ({"top": 10}, "no missing point, and the series has 9"),
         ({"top": 0}, "top"),
         ({"length": 2}, "length"),
-        ({"length": 400}, "has 0"),
+        ({"length": 10**6}, "has only 300 points"),
         ({"length": 10**9}, "memory"),
         ({"inner": 2}, "inner must be at least 3"),
         ({"inner": 31}, "inner must be at most 30"),

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from shapewatch.arguments import real, whole
+from shapewatch.arguments import as_series, real, whole
 from shapewatch.collective import collective
 from shapewatch.kernels.arrays import Flags, Floats, Floats32, Ints, Span
 from shapewatch.kernels.profile_planning import sound_runs
 from shapewatch.kernels.protocol.profiles import ProfileSettings, ProfileStore
 from shapewatch.operators.base import SeriesOperator
+from shapewatch.operators.warping import ranked
 from shapewatch.regimes import Regimes, Snippets
 
 __all__ = ["Regimes", "SnippetOperator", "Snippets", "snippets"]
@@ -61,6 +62,8 @@ def snippets(
     device, threads, comm
         Where to compute.
     """
+    if (size := len(as_series("series", series))) < whole("length", length):
+        raise ValueError(f"length is {length:,}, but the series has only {size:,} points")
     operator = SnippetOperator(
         length,
         top=top,
@@ -114,13 +117,8 @@ class SnippetOperator(SeriesOperator[Snippets]):
                     f"history must be at least {needed:,} to always hold top={top} whole segments "
                     f"of length {length:,}, not {history:,}"
                 )
-        options: dict[str, Any] = {
-            "length": length,
-            "top": top,
-            "inner": inner,
-            "quantile": quantile,
-        }
-        options |= {"memory": memory, "history": history}
+        options: dict[str, Any] = {"length": length, "top": top, "inner": inner}
+        options |= {"quantile": quantile, "memory": memory, "history": history}
         super().__init__(options, fill=fill, batch=batch, device=device, threads=threads, comm=comm)
         rank = min(math.ceil(quantile * (2 * length)), 2 * (length - inner + 1) - 1)
         self._top = top
@@ -190,7 +188,7 @@ class SnippetOperator(SeriesOperator[Snippets]):
         cover = np.where(sound, beyond_any, np.float32(np.nan))
         carried = np.zeros(len(segments))
         for _ in range(self._top):
-            areas = _ranked(np.maximum(self._store.floors(cover), carried))
+            areas = ranked(np.maximum(self._store.floors(cover), carried))
             winner = _settle_least(self._store, segments, areas, cover)
             profile = self._store.profile(int(segments[winner]))
             nearest = profile < cover
@@ -233,14 +231,8 @@ def _settle_least(store: ProfileStore, segments: Ints, areas: Floats, cover: Flo
     while not known[(order := areas.argsort(kind="stable"))[0]]:
         ahead = max(known[order].argmax(), 1)  # floors that are ahead of every true area
         chosen = order[: min(ahead, np.count_nonzero(known) + 1)]
-        areas[chosen], known[chosen] = _ranked(store.areas(segments[chosen], cover)), True
+        areas[chosen], known[chosen] = ranked(store.areas(segments[chosen], cover)), True
     return int(order[0])
-
-
-def _ranked(areas: Floats) -> Floats:
-    """Round to 32 significant bits, so that mathematical ties are equal."""
-    fraction, exponent = np.frexp(areas)
-    return np.ldexp(np.floor(fraction * 2.0**32 + 0.5), exponent - 32)  # type: ignore[no-any-return]
 
 
 def _as_bytes(memory: float | str) -> int:
