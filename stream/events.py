@@ -19,6 +19,11 @@ class Event:
 
     def __init_subclass__(cls) -> None:
         Event._kinds[vars(cls)["event"].default] = cls
+        cls.__repr__ = Event.__repr__  # type: ignore[method-assign]  # or dataclass writes its own
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={value!r}" for name, value in self.to_dict().items() if name != "event")
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields that are set, by name."""

@@ -29,6 +29,9 @@ class Chunk(NamedTuple):
             self.values[first:stop], None if self.times is None else self.times[first:stop]
         )
 
+    def copy(self) -> "Chunk":
+        return Chunk(self.values.copy(), None if self.times is None else self.times.copy())
+
     def slices(self) -> Iterator["Chunk"]:
         return (self.part(first, first + SLICE) for first in range(0, len(self.values), SLICE))
 
@@ -45,6 +48,7 @@ class Feed:
         self._chunks: list[Chunk] = []
         self._ring = Ring(np.float64)
         self._lendable: Floats | None = None  # the last array checked, if fit for kernels as it is
+        self._present: Ints = np.empty(0, np.int64)  # the real points of the last chunk filled
 
     @property
     def start(self) -> int:
@@ -58,6 +62,10 @@ class Feed:
     def end(self) -> int:
         """`stop`, plus the missing points that `fill` holds back."""
         return self._ring.stop + self.filler.held
+
+    def pushed(self) -> int:
+        """Count the points so far, those that wait included."""
+        return self.end + len(self.numbers) + sum(len(chunk.values) for chunk in self._chunks)
 
     def span(self, start: int | None = None) -> Span:
         """Return the settled points from `start` on; by default, all that are kept."""
@@ -77,6 +85,11 @@ class Feed:
     def time(self, position: int) -> Time | None:
         """Return the time of a kept point, for an event."""
         return as_event_time(self.clock.at(np.array(position))) if self.clock else None
+
+    def arrival(self, position: int) -> int:
+        """Return the point that settled a new one: itself, or if it is filled in, the next real."""
+        later = self._present[self._present.searchsorted(position) :]
+        return int(later[0]) if len(later) else position
 
     def counts(self) -> dict[str, Any]:
         """Return what a result reports of the feed."""
@@ -106,12 +119,11 @@ class Feed:
     def put(self, chunk: Chunk, *, copy: bool) -> None:
         """Let a checked chunk wait. Without `copy` it must be taken before its owner changes it."""
         if chunk.times is not None and not self.clock:
-            self.clock = Clock(chunk.times.dtype, self.start)
-            self.clock.append(unknown_times(self.end - self.start, chunk.times.dtype))
-        if copy:
-            chunk = Chunk(chunk.values.copy(), None if chunk.times is None else chunk.times.copy())
+            clock = Clock(chunk.times.dtype, self.start)
+            clock.append(unknown_times(self.end - self.start, chunk.times.dtype))
+            self.clock = clock
         self._gather_numbers()
-        self._chunks.append(chunk)
+        self._chunks.append(chunk.copy() if copy else chunk)
 
     def drain(self, step: Callable[[list[Gap]], None], at_once: int) -> None:
         """Move the waiting points into the ring, and call `step` with the gaps of each slice.
@@ -120,42 +132,63 @@ class Feed:
         points at a time, from when it holds no earlier point.
         """
         self._gather_numbers()
-        chunks, self._chunks = self._chunks, []
-        lendable, self._lendable = self._lendable, None
-        if len(chunks) > 1:  # only the last can be large, as it filled the batch
-            joined = len(chunks) - (len(chunks[-1].values) > SLICE)
-            chunks[:joined] = [self._join(chunks[:joined])]
-        for chunk in chunks:
-            origin, size = self.end, len(chunk.values)
-            if size <= SLICE:
-                step(self.absorb(chunk))
-                continue
+        if len(self._chunks) > 1:  # as a rule only the last is large, as it filled the batch
+            joined = len(self._chunks) - (len(self._chunks[-1].values) > SLICE)
+            self._chunks[:joined] = [self._join(self._chunks[:joined])]
+        while self._chunks:
+            chunk, origin = self._chunks[0], self.end
             try:
-                while (done := self.end - origin) < size:
-                    progress.report("points", done, size)
-                    if chunk.values is lendable and self.start >= origin:
-                        part = chunk.part(done, done + at_once)
-                        self._ring.borrow(chunk.values[: done + at_once], origin)
-                        self.filler.anchor = float(part.values[-1])
-                        step(self._keep_times(part, origin + done))
-                    else:
-                        step(self.absorb(chunk.part(done, done + SLICE)))
-                progress.report("points", size, size)
-            finally:
-                self._ring.give_back()
+                if len(chunk.values) <= SLICE:
+                    step(self.absorb(chunk))
+                else:
+                    self._drain_large(chunk, step, at_once)
+            except BaseException:  # Ctrl-C, say: the rest waits for the next call
+                rest = chunk.part(self.end - origin, len(chunk.values))
+                self._chunks[0] = rest.copy() if len(rest.values) <= SLICE else rest
+                raise
+            del self._chunks[0]
+
+    def _drain_large(self, chunk: Chunk, step: Callable[[list[Gap]], None], at_once: int) -> None:
+        origin, size = self.end, len(chunk.values)
+        lendable, self._lendable = self._lendable, None
+        try:
+            while (done := self.end - origin) < size:
+                progress.report("points", done, size)
+                if chunk.values is lendable and self.start >= origin:
+                    part = chunk.part(done, done + at_once)
+                    self._keep_times(part, origin + done)
+                    self._ring.borrow(chunk.values[: done + at_once], origin)
+                    self.filler.anchor = float(part.values[-1])
+                    step(self._gaps(origin + done))
+                else:
+                    step(self.absorb(chunk.part(done, done + SLICE)))
+            progress.report("points", size, size)
+        finally:
+            self._ring.give_back()
 
     def absorb(self, chunk: Chunk, final: bool = False) -> list[Gap]:
-        """Copy points into the ring; return the gaps among those that settled."""
-        first = self.stop
+        """Copy all the points into the ring, or none; return the gaps among those that settled."""
+        first, end, before = self.stop, self.end, vars(self.filler).copy()
         values: Floats = chunk.values.astype(np.float64, copy=False)
-        self._ring.append(self.filler.settle(values, final))
-        return self._keep_times(chunk, first)
+        try:
+            settled = self.filler.settle(values, final)
+            if self.filler.filled > before["filled"]:
+                self._present = end + np.flatnonzero(np.isfinite(values))
+            self._keep_times(chunk, end)
+            self._ring.append(settled)
+        except BaseException:
+            vars(self.filler).update(before)
+            self._ring.stop = first
+            raise
+        return self._gaps(first)
 
-    def _keep_times(self, chunk: Chunk, first: int) -> list[Gap]:
-        if not self.clock:
-            return []
-        self.clock.append(self._times_of(chunk, self.clock))
-        if not self.clock.gaps:
+    def _keep_times(self, chunk: Chunk, first: int) -> None:
+        """Add the times of a chunk that starts at `first`, bar those that an earlier try added."""
+        if self.clock:
+            self.clock.append(self._times_of(chunk, self.clock)[self.clock.ring.stop - first :])
+
+    def _gaps(self, first: int) -> list[Gap]:
+        if not self.clock or not self.clock.gaps:
             return []
         return [
             Gap(at=at, step=step, time=self.time(at), side=self.side)
@@ -165,8 +198,8 @@ class Feed:
 
     def _gather_numbers(self) -> None:
         if self.numbers:
-            self._chunks.append(Chunk(np.array(self.numbers, np.float64)))
-            self.numbers = []
+            chunks = [*self._chunks, Chunk(np.array(self.numbers, np.float64))]
+            self._chunks, self.numbers = chunks, []
 
     def _join(self, chunks: list[Chunk]) -> Chunk:
         values = np.concatenate([chunk.values for chunk in chunks], dtype=np.float64)

@@ -54,7 +54,7 @@ class Ring:
     def _make_room(self, count: int) -> None:
         kept = self.view()
         wanted = (len(kept) + count) * 3 // 2 + 16
-        if not wanted * 5 // 6 <= len(self._buffer) <= wanted * 4:
-            self._buffer = np.empty(wanted, self.dtype)
-        self._buffer[: len(kept)] = kept
-        self._origin = self.start
+        fits = wanted * 5 // 6 <= len(self._buffer) <= wanted * 4
+        buffer = self._buffer if fits else np.empty(wanted, self.dtype)
+        buffer[: len(kept)] = kept
+        self._buffer, self._origin = buffer, self.start

@@ -77,6 +77,16 @@ class Clock:
         self._steps: Floats = np.empty(0)
 
     def append(self, times: Times) -> None:
+        """Add all the times or, if interrupted, none."""
+        before = self._last, self._steps, self.disordered, self.ring.stop
+        try:
+            self._examine(times)
+            self.ring.append(times)
+        except BaseException:
+            self._last, self._steps, self.disordered, self.ring.stop = before
+            raise
+
+    def _examine(self, times: Times) -> None:
         both = np.concatenate((self._last, times))
         steps = both[1:] - both[:-1]  # NaN beside an unknown time, which is then no gap
         if steps.dtype.kind == "m":
@@ -88,7 +98,6 @@ class Clock:
                 block = forward[first : first + _STEPS_AT_ONCE]
                 self._find_gaps(steps[block], self.ring.stop + block)
         self._last = both[-1:].copy()
-        self.ring.append(times)
 
     def _take_usual(self, steps: Floats) -> bool:
         """Take a few steps cheaply, if all go forward and none can be a gap."""

@@ -226,3 +226,27 @@ def test_watch_prints_events_and_what_other_margins_would_give(tmp_path):
     rows = csv.DictReader(io.StringIO(piped.stdout))
     assert [int(row["at"]) for row in rows] == [event["at"] for event in expected]
     assert done.stderr.splitlines()[-2] in piped.stderr
+
+
+@pytest.mark.parametrize("batch", [1, 10_000])
+def test_a_filled_point_is_decided_by_the_next_real_one(batch):
+    series = machine(6000)
+    series[4997:5001] = np.nan, np.nan, np.nan, 90
+    operator = sw.AlertOperator(fill=3, batch=batch)
+    (alert,) = [event for at in range(6000) for event in operator.push(series[at], at)] + (
+        operator.finish()
+    )
+    assert (alert.at, alert.time, alert.end) == (5000, 5000, 4998)
+    assert [len(sw.alerts(series[:stop], fill=3)) for stop in (5000, 5001)] == [0, 1]
+
+
+def test_shapes_are_scored_however_small_the_units():
+    series = machine(6000)
+    series[5000:5100] = stall(series[5000:5100])
+    usual, tiny = (sw.alerts(series * scale, lengths=64) for scale in (1, 2.0**-600))
+    assert usual.cause.tolist() == tiny.cause.tolist() == ["shape"]
+    assert (tiny.at, tiny.score) == (usual.at, pytest.approx(usual.score))
+
+
+def test_an_event_shows_the_fields_that_are_set():
+    assert repr(sw.Stuck(at=40, start=9, value=0.5)) == "Stuck(at=40, start=9, value=0.5)"

@@ -129,3 +129,8 @@ def test_a_large_push_is_sliced_and_not_held_on_to(monkeypatch, lead, history):
     first, kept = operator.kept()
     assert first == 303 - (history or 303)
     np.testing.assert_allclose(kept, (series[first:], np.arange(first, 303)), atol=1e-15)
+
+
+def test_an_integer_too_large_for_a_float_is_refused_by_name():
+    with pytest.raises(TypeError, match="values"):
+        sw.DiscordOperator(4).push(10**400)

@@ -6,8 +6,9 @@ Daemons do both, so kernels release the GIL and run on one ordinary pool, renewe
 
 import functools
 import os
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -44,23 +45,37 @@ def parallel_map(
     outcomes: dict[int, Outcome] = {}
     waiting = list(reversed(range(len(items))))
 
-    def take_items() -> None:
-        try:
-            while True:
-                try:
-                    index = waiting.pop()
-                except IndexError:
-                    return
-                outcomes[index] = work(items[index])
-        finally:
-            waiting.clear()
+    # Ctrl-C inside `submit` would lose a future, so the helpers sign themselves in instead.
+    signed_in: list[threading.Lock] = []
+    errors: list[BaseException] = []
 
-    helpers = [_executor().submit(take_items) for _ in range(min(threads, len(items)) - 1)]
+    def take_items() -> None:
+        while True:
+            try:
+                index = waiting.pop()
+            except IndexError:
+                return
+            outcomes[index] = work(items[index])
+
+    def help_out() -> None:
+        busy = threading.Lock()
+        with busy:
+            signed_in.append(busy)
+            try:
+                take_items()
+            except BaseException as error:
+                errors.append(error)
+                waiting.clear()
+
     try:
+        for _ in range(min(threads, len(items)) - 1):
+            _executor().submit(help_out)
         take_items()
     finally:
-        started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
-    for helper in started:
-        helper.result()
+        waiting.clear()
+        for busy in signed_in:
+            with busy:
+                pass
+    if errors:
+        raise errors[0]
     return [outcomes[index] for index in range(len(items))]

@@ -4,6 +4,7 @@ Each point's decision rests on what the points before it taught, and a live poll
 points. So this primitive runs the whole rule in one call, on the host whatever the backend.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 from shapewatch.kernels.arrays import Span
@@ -35,8 +36,11 @@ class Freeze(NamedTuple):
 class NoveltyScan(Protocol):
     """Follows one stream. Its findings do not depend on how the stream is cut into calls."""
 
-    def advance(self, points: Span) -> list[Novelty | Freeze]:
-        """Take in the points not seen before, which follow `history` points (or all) that were."""
+    def advance(self, points: Span) -> Iterator[Novelty | Freeze]:
+        """Take in the points not seen before, which follow `history` points (or all) that were.
+
+        A call that is cut short loses nothing: the next one yields what was not yet taken.
+        """
         ...
 
     def alert_counts(self) -> list[int]:

@@ -104,7 +104,7 @@ class AlertOperator(SeriesOperator[Alerts]):
         feed = self._feed
         points = feed.span()
         for found in self._scan.advance(points):
-            at = found.end - 1
+            at = feed.arrival(found.end - 1)
             if isinstance(found, Novelty):
                 gaps = feed.clock.gaps.keys() if feed.clock else set()
                 spans_gap = not gaps.isdisjoint(range(found.start + 1, found.end))

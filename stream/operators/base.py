@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from shapewatch.arguments import LARGEST_VALUE, as_series, whole
-from shapewatch.collective import collective_init
+from shapewatch.collective import collective_init, is_stand_in
 from shapewatch.events import Event, Gap
 from shapewatch.feed import SLICE, Chunk, Feed
 from shapewatch.kernels.cpu.pool import MAX_THREADS, usable_cores
@@ -17,7 +17,7 @@ from shapewatch.times import index_times
 
 ResultType = TypeVar("ResultType", bound=Result)
 
-_NUMBER_TYPES = frozenset({float, int, np.float64, np.float32, np.int64, np.int32, np.int16})
+_NUMPY_NUMBERS = frozenset({np.float64, np.float32, np.int64, np.int32, np.int16})
 _NO_POINTS = Chunk(np.empty(0))
 
 
@@ -58,8 +58,16 @@ class Operator(ABC, Generic[ResultType]):
         self._lock = threading.RLock()
         self._room = batch  # points until the batch is full
         self._finished = False
+        self._in_step = False  # stays set if Ctrl-C or an error cuts a step short
         self._emitted: list[tuple[int, Event]] = []
         self._ready: list[Event] = []
+
+    def __repr__(self) -> str:
+        if is_stand_in(self):
+            return f"<{type(self).__name__}, held by rank 0>"
+        with self._lock:
+            pushed = " and ".join(f"{feed.pushed():,}" for feed in self._feeds)
+            return f"<{type(self).__name__}: {pushed} points pushed{', finished' * self._finished}>"
 
     def poll(self) -> list[Event]:
         """Work off the waiting points, and return the events that are final."""
@@ -75,7 +83,7 @@ class Operator(ABC, Generic[ResultType]):
             if not self._finished:
                 self._work_off()
                 gaps = [gap for feed in self._feeds for gap in feed.absorb(_NO_POINTS, final=True)]
-                self._finished = True
+                self._finished = self._in_step = True
                 self._step(gaps)
             return self.poll()
 
@@ -88,6 +96,7 @@ class Operator(ABC, Generic[ResultType]):
     def state(self) -> dict[str, Any]:
         """Return all that a checkpoint holds. Its arrays are valid until the next call."""
         with self._lock:
+            self._resume_step()
             return {
                 "kind": self.kind,
                 "options": self.options,
@@ -113,10 +122,11 @@ class Operator(ABC, Generic[ResultType]):
         with self._lock:
             if self._finished:
                 raise ValueError("the stream was ended by finish(); make a new operator")
+            number = float(values) if type(values) in _NUMPY_NUMBERS else values
             if (
-                type(values) in _NUMBER_TYPES
+                type(number) in (float, int)
                 and times is None
-                and -LARGEST_VALUE <= (number := float(values)) <= LARGEST_VALUE
+                and -LARGEST_VALUE <= number <= LARGEST_VALUE
             ):
                 feed.numbers.append(number)
                 self._room -= 1
@@ -127,18 +137,24 @@ class Operator(ABC, Generic[ResultType]):
                     feed.put(chunk, copy=self._room > 0)
             return [] if self._room > 0 else self.poll()
 
+    def _resume_step(self) -> None:
+        if self._in_step:
+            self._step([])
+
     def _work_off(self) -> None:
+        self._resume_step()
         for feed in self._feeds:
             feed.drain(self._step, self._slice)
 
     def _step(self, gaps: list[Gap]) -> None:
+        self._in_step = True
         for gap in gaps:
             self._emit(gap.at, gap)
         self._advance()
         if self._emitted:
             self._emitted.sort(key=lambda entry: entry[0])
-            self._ready += [event for _, event in self._emitted]
-            self._emitted.clear()
+            self._ready, self._emitted = self._ready + [event for _, event in self._emitted], []
+        self._in_step = False
 
     def _emit(self, decided_at: int, event: Event) -> None:
         """Queue an event. Sorting by the deciding point makes the order free of batch edges."""
@@ -148,7 +164,7 @@ class Operator(ABC, Generic[ResultType]):
     def _advance(self) -> None:
         """Take in newly settled points, emit what they decide, and release what is done with.
 
-        The last call has `_finished` set.
+        The last call has `_finished` set. A call that is interrupted is made again.
         """
 
     @abstractmethod

@@ -58,11 +58,11 @@ STREAM = np.dtype(
 def follow(points: Floats, start: int, stop: int, streams: Any, gauges: Any, margins: Any) -> bool:
     """Go on to position `stop`, or only until a point gives something to report, and say so.
 
-    `points[0]` is at position `start`, and `streams` holds one record.
+    `points[0]` is at position `start`, and `streams` holds one record. The caller clears `froze`
+    and `opener` once it has reported them.
     """
     stream = streams[0]
-    stream.froze = stream.opener = 0
-    while stream.position < stop:
+    while stream.position < stop and not (stream.froze or stream.opener):
         end = stream.position + 1 - start
         history = points[max(end - stream.history, 0) : end]
         if math.isnan(history[-1]):
@@ -73,9 +73,7 @@ def follow(points: Floats, start: int, stop: int, streams: Any, gauges: Any, mar
             _time_run(stream, gauges[FROZEN], history[-1])
             _judge(stream, gauges, margins, history)
         stream.position += 1
-        if stream.froze or stream.opener:
-            return True
-    return False
+    return bool(stream.froze or stream.opener)
 
 
 @kernel(inner=True)

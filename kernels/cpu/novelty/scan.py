@@ -1,6 +1,7 @@
 """The CPU's `NoveltyScan`: which gauges there are, and their state."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -38,29 +39,27 @@ class CpuNoveltyScan:
         self._position = 0
         self._step = max(_WORK_AT_ONCE // (settings.history * sum(settings.lengths)), 1)
 
-    def advance(self, points: Span) -> list[Novelty | Freeze]:
-        found: list[Novelty | Freeze] = []
+    def advance(self, points: Span) -> Iterator[Novelty | Freeze]:
         first, last = self._position, points.stop
         while self._position < last:
             stop = min(self._position + self._step, last)
             while rule.follow(*points, stop, self._streams, self._gauges, self._margins):
-                found += self._findings()
+                yield from self._findings()
             self._position = stop
             if last - first > self._step:
                 progress.report("watching", stop - first, last - first)
-        return found
 
-    def _findings(self) -> list[Novelty | Freeze]:
+    def _findings(self) -> Iterator[Novelty | Freeze]:
         stream = self._streams[0]
         end = int(stream["position"])
-        found: list[Novelty | Freeze] = []
         if stream["opener"]:
             gauge = self._gauges[stream["opener"]]
             start = end - int(gauge["length"])
-            found.append(Novelty(start, end, float(stream["score"]), _CAUSES[gauge["cause"]]))
+            yield Novelty(start, end, float(stream["score"]), _CAUSES[gauge["cause"]])
+            stream["opener"] = 0
         if stream["froze"]:
-            found.append(Freeze(int(stream["run_start"]), end, float(stream["value"])))
-        return found
+            yield Freeze(int(stream["run_start"]), end, float(stream["value"]))
+            stream["froze"] = 0
 
     def alert_counts(self) -> list[int]:
         return list(map(int, self._margins["alerts"]))
