@@ -4,6 +4,7 @@ A checkpoint is a zip file of two members. `state.json` holds the format's versi
 JSON values, in which `{"$array": [dtype, shape, offset]}` points into `arrays.bin`.
 """
 
+import io
 import json
 import math
 import os
@@ -82,9 +83,10 @@ def write_state(state: dict[str, Any], path: str | os.PathLike[str]) -> None:
         with os.fdopen(descriptor, "wb") as file:
             with zipfile.ZipFile(file, "w") as archive:
                 archive.writestr("state.json", text)
-                with archive.open("arrays.bin", "w", force_zip64=True) as member:
-                    for array in arrays:
-                        member.write(array.reshape(-1).view(np.uint8).data)
+                member: Any = archive.open("arrays.bin", "w", force_zip64=True)
+                # Each write hands the GIL over, and a pipeline has thousands of small arrays.
+                with io.BufferedWriter(member, 1 << 22) as gathered:
+                    gathered.writelines(array.reshape(-1).view(np.uint8).data for array in arrays)
             file.flush()
             os.fsync(file.fileno())
         Path(draft).replace(path)
