@@ -111,6 +111,11 @@ class Column:
             return _mostly(steps >= 0)
         return len(steps) > 1 and steps[0] > 0 and _mostly(np.isclose(steps, np.median(steps), 0.1))
 
+    def has_unknown_times(self) -> bool:
+        """Tell whether the name promises times, and the cells spell them in some other way."""
+        is_named_so = self.kind is Kind.TEXT and _TIME_NAME.search(simplified(self.name))
+        return bool(is_named_so and re.search(r"\d", self.sample[0]))
+
     def is_epoch(self) -> bool:
         return bool(dates.epoch_unit(self.numbers[0]))
 

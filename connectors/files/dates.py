@@ -27,7 +27,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _PACKED = re.compile(
-    r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[T_ ]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)?)?(Z?)"
+    r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[T_ ]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)?)?Z?"
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _EARLIEST, _LATEST = np.datetime64("1678-01-01", "s"), np.datetime64("2262-01-01", "s")
@@ -54,7 +54,7 @@ def has_clock(cell: str) -> bool:
 def _split(cell: str) -> tuple[str, str]:
     """Return a cell's date as written, and its clock time in ISO 8601 or as nothing."""
     if packed := _PACKED.fullmatch(cell):
-        year, month, day, hour, minute, second, _ = packed.groups()
+        year, month, day, hour, minute, second = packed.groups()
         return f"{year}-{month}-{day}", f"{hour}:{minute}:{second or '00'}" if hour else ""
     cell = _CLOCK_WITHOUT_COLONS.sub(r"\1:\2:\3", cell)
     if not (clock := _CLOCK.search(cell)):

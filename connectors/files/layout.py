@@ -21,11 +21,12 @@ Row = list[str]
 _MOST_COLUMNS = 20_000
 _HEADER_REACH = 12  # lines of details, some like data, that may stand above a header
 _ERROR_CODE = re.compile(r"#(?:[A-Z/0]+[!?]|N/[AV]|-?\d+)")  # a spreadsheet's, or a logger's
-_ROUGH_NUMBER = re.compile(r"(?i)([<>~≈≤≥]=?|about|approx\.?|ca\.?) ?-?\d[\d.,]*")
+_ROUGH_NUMBER = re.compile(r"(about|approx|ca)?\W{0,3}\d+(\W\d+)?\W?")  # <0.1, (5), about 5
 _UNIT = re.compile(
     r"[\[(].*[\])]|\S{0,5}[/%°µ]\S{0,5}|[mkM]?(?:s|m|g|V|A|W|Wh|Hz|Pa|bar)|deg ?[CF]?|[CFK-]"
     r"|sec|min|rpm|ppm|psi|(?i:avg|smp|tot|max|utc)"
 )
+_WRAPPING = re.compile(r"[\[\]]$|```|sep=")
 _FAILURES = {"err", "error", "fault", "invalid", "overflow", "unavailable", "unknown"}
 
 
@@ -56,9 +57,16 @@ def find_layout(lines: Sequence[str], separator: str, request: Request) -> Layou
 
 
 def is_comment(row: Row) -> bool:
-    """Tell whether a row is a # comment, or the bracket around a JSON list."""
+    """Tell whether a row is a # comment, or only wraps the data, as a JSON list's brackets do."""
     first = row[0] if row else ""
-    return first in ("[", "]") or (first.startswith("#") and not _ERROR_CODE.fullmatch(first))
+    return bool(_WRAPPING.match(first)) or (
+        first.startswith("#") and not _ERROR_CODE.fullmatch(first)
+    )
+
+
+def _is_failed_reading(cell: str) -> bool:
+    is_rough = _ROUGH_NUMBER.fullmatch(cell) and Kind.of(cell) is Kind.TEXT
+    return bool(is_rough or _ERROR_CODE.fullmatch(cell.upper()))
 
 
 def _columns(rows: Sequence[Row], names: Row, width: int) -> list[Column]:
@@ -79,6 +87,8 @@ class _Table:
 
     def __init__(self, lines: Sequence[str], separator: str, request: Request) -> None:
         self._lines, self._separator, self._request = lines, separator, request
+        column = request.column or ""
+        self._wanted = "" if column.isdigit() else simplified(column)  # the name asked for
         self.rows = split_sample(lines, separator)
         self.filled = [at for at, row in enumerate(self.rows) if any(row) and not is_comment(row)]
         valued = [at for at in self.filled if any(Kind.of(cell).is_value for cell in self.rows[at])]
@@ -109,20 +119,17 @@ class _Table:
                 caveat = f"{self._cite(start)} was read as data; if it is a header, pass --column 0"
         while start and self._is_spoilt_data(start - 1):
             start -= 1
-        if self.width == 1 and start > 1 and self._roles[start - 2 : start] == [_Role.NAMES] * 2:
-            [cell] = self.rows[start - 1][:1]
-            if start - 2 in self.filled and start - 1 in self.filled and not _UNIT.fullmatch(cell):
-                caveat = f"{self._cite(start - 1)} was read as a heading, not as a missing point"
+        if self._may_be_unreadable_point(start - 1):
+            caveat = f"{self._cite(start - 1)} was read as a heading, not as a missing point"
         return start, caveat
 
     def find_header(self, start: int) -> int | None:
         """Pick the row of names from among the titles, details and units above the data."""
-        wanted = simplified(self._request.column or "")
 
         def merit(at: int) -> tuple[int, ...]:
             row = self._uncommented(at)
             names = [cell for cell in row if re.search(r"[^-=_\s]", cell)]  # not a ruled line
-            has_wanted = bool(wanted) and not wanted.isdigit() and wanted in map(simplified, names)
+            has_wanted = bool(self._wanted) and self._wanted in map(simplified, names)
             is_units = sum(bool(_UNIT.fullmatch(name)) for name in names) > len(names) / 2
             texts = self._kinds_in(row).count(Kind.TEXT) if names else 0
             fits = not any(row[self.width + 1 :])  # a last column, for remarks, may be unused
@@ -131,7 +138,8 @@ class _Table:
 
         half = max(len(self._kinds), 1) / 2
         broad = [at for at in range(start) if sum(map(bool, self._uncommented(at))) >= half]
-        return max((at for at in broad if self.rows[at] != ["["]), key=merit, default=None)
+        rows = (at for at in broad if not _WRAPPING.match(self.rows[at][0]))
+        return max(rows, key=merit, default=None)
 
     def names(self, header: int, start: int, data: Sequence[Row]) -> Row:
         """Return the header's names, each at the index of its column."""
@@ -172,10 +180,17 @@ class _Table:
         is_indexed = len(row) > 1 and not row[0]
         if row[is_indexed:] != [str(number) for number in range(len(row) - is_indexed)]:
             return False
-        if is_indexed or self._request.column == "0":
-            return not at or is_indexed
-        below = [cell for each in self.rows[1:] for cell in each if cell]
-        return not at and bool(below) and not any(cell.lstrip("-").isdigit() for cell in below)
+        if is_indexed:
+            return True
+        has_whole = any(cell.lstrip("-").isdigit() for each in self.rows[1:] for cell in each)
+        return at == 0 and (self._request.column == "0" or (len(self.filled) > 1 and not has_whole))
+
+    def _may_be_unreadable_point(self, at: int) -> bool:
+        """Tell whether a lone column has a second heading that is no unit and was not asked for."""
+        if self.width > 1 or at not in self.filled or at - 1 not in self.filled:
+            return False
+        text = self.rows[at][0]
+        return not _UNIT.fullmatch(text) and simplified(text) != self._wanted
 
     def _is_spoilt_data(self, at: int) -> bool:
         """Tell whether a row just above the data is data too, with missing or unreadable cells."""
@@ -187,12 +202,9 @@ class _Table:
             return self._roles[at] is _Role.NOTE  # a point has a time
         is_below_header = _Role.NAMES in self._roles[:at]
         marks = MISSING | {mark.casefold() for mark in self._request.missing}
-        if is_below_header and simplified(self._request.column or "") not in cells:
+        if is_below_header and self._wanted not in cells:
             marks |= _FAILURES  # which are also names of columns
-        if all(
-            cell in marks or _ERROR_CODE.fullmatch(cell.upper()) or _ROUGH_NUMBER.fullmatch(cell)
-            for cell in cells
-        ):
+        if all(cell in marks or _is_failed_reading(cell) for cell in cells):
             # Without a header, a row with nothing in these columns is a title, or ends one.
             return is_below_header or any(cells) or self.width == 1
         return is_below_header and Kind.NUMBER in self._kinds_in(row)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from shapewatch.connectors.files import dates
 from shapewatch.connectors.files.columns import Column, Kind, choose
 from shapewatch.connectors.files.numbers import Numbers, decimal_mark, may_group_by_points
-from shapewatch.connectors.files.request import DATE_ORDERS, Request, UnclearError
+from shapewatch.connectors.files.request import DATE_ORDERS, Request, UnclearError, quoted
 from shapewatch.times import Times
 
 _SERIALS = (20_000, 80_000)  # a spreadsheet's numbers for the years 1954 to 2119
@@ -19,7 +19,7 @@ class Plan:
         """`mark` is the decimal mark to assume for a column that shows none."""
         self.signal, self.time_columns = choose(columns, request, hasty=hasty)
         self._request, self._mark = request, mark
-        self._width = len(columns)
+        self._columns = columns
         self.numbers = self._numbers(self.signal)
         self._dates: dates.Dates | None = None
         self._read_times = self._time_reader() if self.time_columns else None
@@ -44,7 +44,7 @@ class Plan:
     def announce(self, where: str = "") -> None:
         """Say what was chosen, unless there was nothing to choose."""
         self._request.named(self.signal.name)
-        if self._width == 1 and not self.signal.name and not where:
+        if len(self._columns) == 1 and not self.signal.name and not where:
             return
         times = " and ".join(map(str, self.time_columns))
         order = self._dates and self._dates.order_matters and DATE_ORDERS[self._dates.orders[0]]
@@ -53,6 +53,12 @@ class Plan:
             + (f", with times from column {times}" if times else "")
             + (f" ({order})" if order else "")
         )
+        if not times and not self._request.time_column:
+            for column in filter(Column.has_unknown_times, self._columns):
+                self._request.warn(
+                    f"the times in column {column} are not understood, and are left out: "
+                    f"{quoted(column.sample[0])}"
+                )
 
     def _numbers(self, column: Column) -> Numbers:
         mark = self._request.decimal or decimal_mark(column.sample) or self._mark

@@ -12,7 +12,9 @@ from shapewatch.connectors.files.plan import Plan
 from shapewatch.connectors.files.request import Request, quoted
 from shapewatch.connectors.files.rows import SPACES, Rows
 from shapewatch.feed import Chunk
+from shapewatch.kernels.arrays import Floats, Ints
 
+_POINT, _EMPTY, _SKIPPED = range(3)  # the fates of a row; an empty one is a point unless it is last
 _TOTAL = re.compile(
     r"(?i)(grand |sub)?(totals?|summe?|count|mean|average|avg|median"
     r"|min|max|minimum|maximum|std|std?\.? ?dev)\W*"
@@ -27,47 +29,33 @@ class RowReader:
         self._eager = eager  # tell of the first trouble at once, as the end may never come
         self._counts = Counter[str]()
         self._firsts: dict[str, str] = {}
-        self._empty: list[int] = []  # lines of empty rows, which are points unless they are last
+        self._empty: list[int] = []  # the lines of the empty rows since the last point
         self._any_number = False
         valued = [each for each in layout.columns if each.kind.is_value]
+        # Between spaces an empty cell leaves no trace; between commas a decimal comma adds a cell.
         self._least_width = valued[-1].index + 1 if layout.separator == SPACES and valued else 0
         self._most_width = max(len(layout.columns), 1) if layout.separator == "," else None
-        self._labelled = not any(map(_TOTAL.fullmatch, layout.columns[0].sample[:3]))
+        self._skips_totals = not any(map(_TOTAL.fullmatch, layout.columns[0].sample[:3]))
 
     def points(self, rows: Rows) -> Chunk:
-        plan = self._plan
-        cells = rows.column(plan.signal.index)
-        values, unreadable = plan.numbers.read(cells, rows.lines)
-        shifted = [at for at in rows.unlike(self._layout.width) if self._is_shifted(rows.row(at))]
-        values[shifted] = np.nan
-        stamps = plan.time_cells(rows.column) if plan.time_columns else []
-        times = plan.times(stamps, rows.lines)
-        spoilt = {*unreadable, *shifted}
-        keep = np.ones(len(values), bool)
-        empty = np.zeros(len(values), bool)
-        for at in self._suspects(rows, np.isnan(values if times is None else times), shifted):
-            row, line = [cell.strip() for cell in rows.row(at)], rows.lines[at]
-            if not any(row):
-                # A spreadsheet saves the empty cell of a lone column as a blank line.
-                keep[at] = times is None and (len(row) > 1 or self._layout.width == 1)
-                # pandas writes "" there: surely a point, unless it only ends a title.
-                is_written = rows.row(at) == [""] and line > self._layout.start + 1
-                empty[at] = keep[at] and not is_written
-            elif is_comment(row):
-                keep[at] = False
-            elif self._is_aside(row, None if times is None else stamps[at], at in spoilt):
-                keep[at] = False
-                self._count("rows that are not readings, skipped", line, " ".join(row))
-            elif times is not None and np.isnan(times[at]):
+        """Read a block at once, then look again at the few rows that may not be readings."""
+        values, spoilt = self._values(rows)
+        stamps = self._plan.time_cells(rows.column) if self._plan.time_columns else None
+        times = self._plan.times(stamps, rows.lines) if stamps else None
+        unread = np.flatnonzero(np.isnan(values if times is None else times)).tolist()
+        fates = np.full(len(values), _POINT)
+        for at in sorted({*unread, *spoilt, *self._labelled_rows(rows)}):
+            line = rows.lines[at]
+            fates[at] = self._fate(rows.row(at), line, stamps[at] if stamps else None, at in spoilt)
+            if fates[at] == _POINT and at in spoilt:
+                self._count("unreadable cells, taken as missing points", line, spoilt[at])
+            if fates[at] == _POINT and stamps and times is not None and np.isnan(times[at]):
                 self._count("points without a readable time", line, stamps[at])
-        for at in sorted(spoilt):
-            if keep[at]:
-                text = " ".join(rows.row(at)) if at in shifted else cells[at]
-                self._count("unreadable cells, taken as missing points", rows.lines[at], text)
-        self._any_number = self._any_number or not np.isnan(values[keep]).all()
+        kept = fates == _POINT
+        self._any_number = self._any_number or not np.isnan(values[kept]).all()
         if times is not None:
-            return Chunk(values[keep], times[keep])
-        return Chunk(self._without_last_empties(values, keep, empty, rows))
+            return Chunk(values[kept], times[kept])
+        return Chunk(self._without_last_empties(values, fates, rows))
 
     def report(self) -> None:
         for trouble, count in self._counts.items():
@@ -76,15 +64,39 @@ class RowReader:
         if not self._any_number:
             raise ValueError(f"column {self._plan.signal} holds no numbers")
 
-    def _suspects(self, rows: Rows, unread: np.ndarray, shifted: list[int]) -> list[int]:
-        """Return the rows that may not be readings."""
-        suspects = {*np.flatnonzero(unread).tolist(), *shifted}
-        if not self._plan.time_columns and self._plan.signal.index:
-            labels = rows.column(0)
-            if re.search("[#A-Za-z]", "".join(labels)):
-                odd = {each for each in set(labels) if _TOTAL.fullmatch(each) or "#" in each}
-                suspects.update(at for at, label in enumerate(labels) if label in odd)
-        return sorted(suspects)
+    def _values(self, rows: Rows) -> tuple[Floats, dict[int, str]]:
+        """Return the signal, and by its index the text of each point that could not be read."""
+        cells = rows.column(self._plan.signal.index)
+        values, unreadable = self._plan.numbers.read(cells, rows.lines)
+        shifted = [at for at in rows.unlike(self._layout.width) if self._is_shifted(rows.row(at))]
+        values[shifted] = np.nan
+        spoilt = {at: cells[at] for at in unreadable}
+        return values, spoilt | {at: " ".join(rows.row(at)) for at in shifted}
+
+    def _labelled_rows(self, rows: Rows) -> list[int]:
+        """Return the comments and totals that neither their time nor their signal gives away."""
+        if self._plan.time_columns or not self._plan.signal.index:
+            return []
+        labels = rows.column(0)
+        if not re.search("[#A-DF-Za-df-z]", "".join(labels)):  # all numbers, as in 1e-3
+            return []
+        odd = {each for each in set(labels) if _TOTAL.fullmatch(each) or "#" in each}
+        return [at for at, label in enumerate(labels) if label in odd]
+
+    def _fate(self, written: list[str], line: int, stamp: str | None, unreadable: bool) -> int:
+        row = [cell.strip() for cell in written]
+        if not any(row):
+            # A spreadsheet saves the empty cell of a lone column as a blank line, and pandas as "".
+            if stamp is not None or (len(row) < 2 and self._layout.width > 1):
+                return _SKIPPED
+            may_end_title = line == self._layout.start + 1
+            return _POINT if written == [""] and not may_end_title else _EMPTY
+        if is_comment(row):
+            return _SKIPPED
+        if self._is_aside(row, stamp, unreadable):
+            self._count("rows that are not readings, skipped", line, " ".join(row))
+            return _SKIPPED
+        return _POINT
 
     def _is_shifted(self, row: list[str]) -> bool:
         """Tell whether a cell too few or too many may have moved the signal from its place."""
@@ -94,7 +106,7 @@ class RowReader:
 
     def _is_aside(self, row: list[str], stamp: str | None, unreadable: bool) -> bool:
         """Tell whether a row is a repeated header, a total or a message."""
-        if row == self._layout.header or (self._labelled and _TOTAL.fullmatch(row[0])):
+        if row == self._layout.header or (self._skips_totals and _TOTAL.fullmatch(row[0])):
             return True
         if stamp is None:
             return False
@@ -103,19 +115,18 @@ class RowReader:
         is_word = kind is Kind.TEXT and not re.search(r"\d", stamp)
         return (no_value or is_word) and kind is not self._plan.time_columns[0].kind
 
-    def _without_last_empties(
-        self, values: np.ndarray, keep: np.ndarray, empty: np.ndarray, rows: Rows
-    ) -> np.ndarray:
-        """Hold empty rows back until a row follows them."""
-        full = np.flatnonzero(keep & ~empty)
-        end = full[-1] + 1 if len(full) else 0
-        earlier = len(self._empty) if end else 0
-        self._empty += [rows.lines[at] for at in np.flatnonzero(empty)]
-        settled = earlier + int(empty[:end].sum())
-        for line in self._empty[:settled]:
+    def _without_last_empties(self, values: Floats, fates: Ints, rows: Rows) -> Floats:
+        """Hold empty rows back until a point follows them."""
+        points = np.flatnonzero(fates == _POINT)
+        empty = np.flatnonzero(fates == _EMPTY)
+        if not len(points):
+            self._empty += [rows.lines[at] for at in empty]
+            return values[:0]
+        end = points[-1] + 1
+        earlier, self._empty = self._empty, [rows.lines[at] for at in empty[empty >= end]]
+        for line in earlier + [rows.lines[at] for at in empty[empty < end]]:
             self._count("empty rows, taken as missing points", line)
-        del self._empty[:settled]
-        return np.concatenate((np.full(earlier, np.nan), values[:end][keep[:end]]))
+        return np.concatenate(([np.nan] * len(earlier), values[:end][fates[:end] != _SKIPPED]))
 
     def _count(self, trouble: str, line: int, text: str | None = None) -> None:
         self._counts[trouble] += 1
