@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from shapewatch.connectors.plots.canvas import (
     CLOSE_UPS,
     NUMBERED,
+    Canvas,
     Mark,
     draw_close_up,
     draw_marks,
@@ -29,11 +30,34 @@ from shapewatch.operators.match import Matches
 from shapewatch.operators.pairs import Pairs
 from shapewatch.regimes import Snippets
 
-_SERIES_HEIGHT = 2.2  # inches
+_SERIES_HEIGHT, _MAP_HEIGHT = 2.2, 1.5  # inches
 _MAP_COLUMNS = 220
 _MOST_RUNS = 300  # in the band of regimes
 _MOST_SHAPES = 6
 _LAID_OVER: dict[str, Any] = {"color": DARK, "ls": "--", "lw": 0.9}
+
+
+def _marked_series(
+    ax: Axes | None,
+    title: str,
+    trace: Trace,
+    marks: list[Mark],
+    below: float = 0,
+    close_ups: int = CLOSE_UPS,
+) -> Canvas:
+    """Draw a series and its marks, over an empty strip `below` inches high and empty close-ups."""
+    heights = [_SERIES_HEIGHT, below] if below else [_SERIES_HEIGHT]
+    canvas = open_canvas(ax, title, heights, min(len(marks), close_ups))
+    upper = canvas.strips[0]
+    trace.overview(upper)
+    draw_marks(upper, trace, marks)
+    for lower in canvas.strips[1:]:
+        lower.sharex(upper)
+        lower.set_xlabel(upper.get_xlabel(), color=MUTED, loc="right")
+        upper.set_xlabel("")
+        upper.tick_params(labelbottom=False)
+        upper.xaxis.offsetText.set_visible(False)
+    return canvas
 
 
 def draw_discords(result: Discords, trace: Trace, ax: Axes | None) -> Figure:
@@ -49,25 +73,14 @@ def draw_discords(result: Discords, trace: Trace, ax: Axes | None) -> Figure:
     if len(lengths):
         span = f"s {lengths[0]:,} to {lengths[-1]:,}" if len(lengths) > 1 else f" {lengths[0]:,}"
         title = f"The most unusual stretches, at length{span}"
-    heights = [_SERIES_HEIGHT, *[1.5] * (len(lengths) > 1)]
-    figure, strips, close_ups = open_canvas(ax, title, heights, min(len(marks), CLOSE_UPS))
-    trace.overview(strips[0])
-    draw_marks(strips[0], trace, marks)
+    below = _MAP_HEIGHT if len(lengths) > 1 else 0
+    figure, strips, close_ups = _marked_series(ax, title, trace, marks, below)
     if len(strips) > 1:
-        _share_axis(*strips)
         _draw_map(strips[1], result, trace)
     for panel, mark, at in zip(close_ups, marks, rows, strict=False):
         caption = f"length {best.length[at]:,}, distance {best.distance[at]:.3g}"
         draw_close_up(panel, trace, mark, caption)
     return figure
-
-
-def _share_axis(upper: Axes, lower: Axes) -> None:
-    lower.sharex(upper)
-    lower.set_xlabel(upper.get_xlabel(), color=MUTED, loc="right")
-    upper.set_xlabel("")
-    upper.tick_params(labelbottom=False)
-    upper.xaxis.offsetText.set_visible(False)
 
 
 def _draw_map(ax: Axes, result: Discords, trace: Trace) -> None:
@@ -116,11 +129,7 @@ def draw_matches(result: Matches, trace: Trace, ax: Axes | None) -> Figure:
     ]
     title = counted(len(result), "occurrence")
     title += f" of {len(queries)} queries" if len(queries) > 1 else " of the query"
-    figure, (strip,), close_ups = open_canvas(
-        ax, title, [_SERIES_HEIGHT], min(len(marks), CLOSE_UPS)
-    )
-    trace.overview(strip)
-    draw_marks(strip, trace, marks)
+    figure, _, close_ups = _marked_series(ax, title, trace, marks)
     for panel, mark, (_, _, row, name) in zip(close_ups, marks, found, strict=False):
         draw_close_up(panel, trace, mark, f"distance {result.distance[row]:.3g}", context=0)
         shape = np.asarray(queries[name], float)
@@ -159,12 +168,9 @@ def draw_snippets(result: Snippets, trace: Trace, ax: Axes | None) -> Figure:
     marks = [Mark(result.start[at], result.start[at] + length, color(at), f"{at}") for at in rows]
     title = counted(len(result), "typical shape")
     title += f" of {length:,} points, and when each runs" * bool(len(result))
-    heights = [_SERIES_HEIGHT, *[0.25 + 0.12 * min(len(result), NUMBERED)] * bool(marks)]
-    figure, strips, close_ups = open_canvas(ax, title, heights, min(len(marks), _MOST_SHAPES))
-    trace.overview(strips[0])
-    draw_marks(strips[0], trace, marks)
+    below = 0.25 + 0.12 * min(len(result), NUMBERED) if marks else 0
+    figure, strips, close_ups = _marked_series(ax, title, trace, marks, below, _MOST_SHAPES)
     if len(strips) > 1:
-        _share_axis(*strips)
         _draw_regimes(strips[1], result, trace)
     elif marks:
         band = strips[0].inset_axes((0, 0, 1, 0.08), sharex=strips[0])
@@ -251,12 +257,7 @@ def draw_alerts(result: Alerts, trace: Trace, ax: Axes | None) -> Figure:
         Mark(result.start[row], result.end[row], color(0), f"{row + 1}" * (rank < NUMBERED))
         for rank, row in enumerate(rows)
     ]
-    title = counted(len(result), "alert")
-    figure, (strip,), close_ups = open_canvas(
-        ax, title, [_SERIES_HEIGHT], min(len(rows), CLOSE_UPS)
-    )
-    trace.overview(strip)
-    draw_marks(strip, trace, marks)
+    figure, _, close_ups = _marked_series(ax, counted(len(result), "alert"), trace, marks)
     strongest = sorted(zip(marks[:CLOSE_UPS], rows, strict=False))
     for panel, (mark, row) in zip(close_ups, strongest, strict=False):
         context = max(2, 100 / (mark.stop - mark.start))
