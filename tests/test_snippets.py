@@ -223,7 +223,6 @@ def test_snippets_and_regimes_carry_times_and_shapes():
         ({"top": 0}, "top"),
         ({"length": 2}, "length"),
         ({"length": 10**6}, "has only 300 points"),
-        ({"length": 10**9}, "memory"),
         ({"inner": 2}, "inner must be at least 3"),
         ({"inner": 31}, "inner must be at most 30"),
         ({"inner": 0.5}, "inner must be a whole number"),
@@ -242,6 +241,8 @@ def test_bad_arguments_are_named(options, message):
 def test_an_operator_waits_for_enough_segments():
     with pytest.raises(ValueError, match="history must be at least 119"):
         sw.SnippetOperator(30, history=100)
+    with pytest.raises(ValueError, match="memory"):
+        sw.SnippetOperator(10**9, history=None)
     operator = sw.SnippetOperator(30, history=119, fill=500)
     operator.push(machine(89))
     assert len(operator.result()) == len(operator.result().regimes()) == 0
