@@ -59,7 +59,10 @@ class _Either(Generic[Primitive]):
     @functools.cached_property
     def _gpu(self) -> Primitive | None:
         gpu = self._backend.gpu()
-        return self._make(gpu) if gpu else None
+        try:
+            return self._make(gpu) if gpu else None
+        except ValueError:  # a memory budget that suits the CPU alone
+            return None
 
     def _start(self, large: bool, call: Callable[[Primitive], Outcome]) -> Outcome:
         """Choose the side with a job's first call, which is the one that allocates."""
@@ -67,7 +70,7 @@ class _Either(Generic[Primitive]):
             if large and self._gpu:
                 self._chosen = self._gpu
                 return call(self._chosen)
-        except MemoryError:
+        except (MemoryError, RuntimeError):  # CUDA's own errors are the latter
             self._gpu = None
         self._chosen = self._cpu
         return call(self._chosen)

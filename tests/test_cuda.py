@@ -107,6 +107,19 @@ def test_work_larger_than_the_gpus_memory(search, gpu, monkeypatch):
         pool.set_limit(0)
 
 
+def test_an_interrupted_upload_is_done_again(gpu, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    operator = sw.DiscordOperator(30, device=gpu)
+    operator.push(machine(2000, seed=9))
+    with monkeypatch.context() as patch:
+        patch.setattr("shapewatch.kernels.cuda.gpu.upload", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            operator.result()
+    assert_same(operator.result(), sw.discords(machine(2000, seed=9), 30, device="cpu"))
+
+
 def test_a_full_gpu_is_refused_or_passed_over(gpu, monkeypatch):
     monkeypatch.setattr("shapewatch.kernels.cuda.gpu.free_bytes", lambda: 2**20)
     monkeypatch.setattr(auto, "DISCORD_POINTS", 1)

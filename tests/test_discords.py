@@ -125,6 +125,13 @@ def test_range_discords(threshold, device):
     assert len(found) or "no window is as far as 100" in found.reason
 
 
+@pytest.mark.parametrize("options", [{"top": 2}, {"threshold": 125.00001}])
+def test_neighbours_that_differ_in_the_seventh_digit(options, device):
+    series = np.arange(900) + 1e-5 * np.random.default_rng(1).standard_normal(900)
+    found = sw.discords(series, 25, normalize=False, device=device, **options)
+    assert_exact(found, series, [25], normalize=False, **options)
+
+
 def test_a_distance_equal_to_the_threshold_counts():
     series = np.r_[np.zeros(30), 0.3, np.zeros(30)]
     assert sw.discords(series, 4, threshold=0.3, normalize=False).start.tolist() == [27, 28, 29, 30]

@@ -60,3 +60,5 @@ def _on_gpu(number: int, call: Callable[..., Any], *arguments: Any, **keywords: 
             return call(*arguments, **keywords)
     except cupy.cuda.memory.OutOfMemoryError as error:
         raise MemoryError(f"GPU {number} is full; free its memory, or use device='cpu'") from error
+    except cupy.cuda.compiler.CompileException as error:
+        raise RuntimeError(f"CUDA cannot compile for GPU {number}: {error}") from error

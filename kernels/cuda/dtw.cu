@@ -16,7 +16,7 @@ struct Tally { u64 next_group, found, missing, flat; };
 struct Scan {
     const double* points;
     const Piece* pieces;
-    i64 piece_count, groups_a_piece, normalize, best_only;
+    i64 piece_count, normalize, best_only;
     // Of the queries, as in `Queries` and `Plan`:
     const i64 *offsets, *radius;
     const float *shape, *lower, *upper;
@@ -158,14 +158,14 @@ __device__ __forceinline__ float estimate(const Pairing& p, bool live, float* ro
 }
 
 // Warps take groups of windows from all the pieces in turn, so that the cutoffs tighten early.
-extern "C" __global__ void __launch_bounds__(BLOCK, 4) sift(const Scan scan) {
+extern "C" __global__ void __launch_bounds__(BLOCK, 4) sift(const Scan scan, u64 first_group, u64 stop_group) {
     float* row = scan.rows + thread_number() / WARP * scan.longest * WARP + lane_number();
     int missing = 0, flat = 0;
     bool is_first = true;
     while (true) {
         u64 group = lane_number() == 0 ? atomicAdd(&scan.tally->next_group, 1) : 0;
-        group = __shfl_sync(ALL_LANES, group, 0);
-        if (group >= scan.piece_count * scan.groups_a_piece) break;
+        group = first_group + __shfl_sync(ALL_LANES, group, 0);
+        if (group >= stop_group) break;
         u64 number = (unsigned)group % (unsigned)scan.piece_count;
         Piece piece = scan.pieces[number];
         i64 first = piece.begin + (i64)((unsigned)group / (unsigned)scan.piece_count) * WARP;

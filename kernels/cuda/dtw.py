@@ -6,7 +6,7 @@ import numpy as np
 from shapewatch.kernels.arrays import Ints, Span
 from shapewatch.kernels.cpu.dtw.pieces import BEGIN, END, Candidates, Cutoffs
 from shapewatch.kernels.cpu.dtw.plan import Plan
-from shapewatch.kernels.cpu.dtw.rounds import SiftingScan
+from shapewatch.kernels.cpu.dtw.rounds import SiftingScan, matrix_cells
 from shapewatch.kernels.cpu.dtw.settle import Job
 from shapewatch.kernels.cuda.gpu import (
     BLOCK,
@@ -23,6 +23,7 @@ from shapewatch.kernels.protocol.dtw import Hits, Queries, Request, ScanSettings
 
 _WARPS_A_PROCESSOR = 16
 _USUAL_CANDIDATES = 1 << 18
+_CELLS_A_LAUNCH = 1 << 42  # were none pruned; so that Ctrl-C is prompt
 _PLACE_BITS = 40
 _TALLY = 4  # words
 
@@ -49,19 +50,22 @@ class CudaDtwScan(SiftingScan):
             self._points = spillable(len(job.points), np.float64)
             upload(job.points, self._points, self.settlers)
         longest = int(job.queries.lengths.max())
-        groups = -(-int((pieces[:, END] - pieces[:, BEGIN]).max()) // WARP)
-        warps = min(self._warps, groups * len(pieces), free_bytes() // (16 * WARP * longest))
+        groups = len(pieces) * -(-int((pieces[:, END] - pieces[:, BEGIN]).max()) // WARP)
+        warps = min(self._warps, groups, free_bytes() // (16 * WARP * longest))
         threads = max(warps * WARP // BLOCK, 1) * BLOCK
         rows, table = cupy.empty(threads * longest, np.float32), cupy.asarray(pieces)
+        at_once = max(_CELLS_A_LAUNCH // (WARP * int(matrix_cells(job.queries).max())), warps, 1)
 
         room = count = _USUAL_CANDIDATES
         while True:
             found, tally = spillable(2 * room, np.int64), cupy.zeros(_TALLY, np.int64)
             limits = cupy.asarray(cutoffs.distance)
-            work = self._points, table, len(pieces), groups, job.normalize, cutoffs.best_only
-            space = limits, tally, found, room, rows, longest
-            self._kernels.launch("sift", threads, as_struct(*work, *self._plan(job), *space))
-            _, count, missing, flat = tally.get().tolist()
+            work = self._points, table, len(pieces), job.normalize, cutoffs.best_only
+            scan = as_struct(*work, *self._plan(job), limits, tally, found, room, rows, longest)
+            for first in range(0, groups, at_once):
+                tally.data.memset_async(0, 8)  # the next group
+                self._kernels.launch("sift", threads, scan, first, min(first + at_once, groups))
+                _, count, missing, flat = tally.get().tolist()
             if cutoffs.best_only:
                 np.minimum(cutoffs.distance, limits.get(), out=cutoffs.distance)
             if count <= room:

@@ -94,8 +94,9 @@ class Mirror:
     def update(self, points: Span) -> DeviceArray:
         """Return the span on the GPU. Neither of its ends may have moved backward."""
         known = self._points[points.start - self._start :]
-        self._start, self._points = points.start, spillable(len(points.values), np.float64)
-        self._points[: len(known)] = known
-        if len(known) < len(points.values):
-            upload(points.values[len(known) :], self._points[len(known) :], self._threads)
-        return self._points
+        whole = spillable(len(points.values), np.float64)
+        whole[: len(known)] = known
+        if len(known) < len(whole):
+            upload(points.values[len(known) :], whole[len(known) :], self._threads)
+        self._start, self._points = points.start, whole  # last, in case of Ctrl-C
+        return whole

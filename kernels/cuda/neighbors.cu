@@ -265,8 +265,9 @@ extern "C" __global__ void adopt_witnesses(Search s, const Query* queries, i64 c
     i64 lag = query.distance < infinity() ? query.neighbor - query.window : 0;
     if (!s.is_mine(query.window)) return;
     if (direction > 0 && lane_number() == 0) {
+        // Among equal upper halves the query's own finding must win, or it would stay a suspect.
         u64 witness = as_witness(query.distance, lag);
-        atomicMin(s.witnesses + query.window, witness);
+        if (witness >> 32 <= s.witnesses[query.window] >> 32) atomicExch(s.witnesses + query.window, witness);
         if (query.distance >= query.level) atomicAnd(s.witnesses + query.window, 0xffffffffULL);
     }
     bool helped = lag != 0;
@@ -275,7 +276,8 @@ extern "C" __global__ void adopt_witnesses(Search s, const Query* queries, i64 c
         helped = 0 <= i && i < s.count && s.witnesses[i] >> 32 && s.can_pair(i, i + lag);
         if (helped) {
             u64 witness = as_witness(window_distance(s, i, i + lag), lag);
-            helped = witness < atomicMin(s.witnesses + i, witness);
+            helped = witness >> 32 < s.witnesses[i] >> 32;
+            if (helped) atomicMin(s.witnesses + i, witness);
         }
     }
 }

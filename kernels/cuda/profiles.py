@@ -51,9 +51,10 @@ class CudaProfileEngine:
         workspace = 4 * BLOCK * self._floats_a_thread
         if 2 * workspace > memory:
             raise too_little_memory(settings, memory, 2 * workspace)
-        blocks = min(resident_warps(_WARPS_A_PROCESSOR) * WARP // BLOCK, memory // (2 * workspace))
+        affordable = max(memory // (2 * workspace * settings.sharers), 1)
+        blocks = min(resident_warps(_WARPS_A_PROCESSOR) * WARP // BLOCK, affordable)
         self._threads = blocks * BLOCK
-        self.budget = memory - blocks * workspace
+        self.budget = max(memory - blocks * workspace * settings.sharers, memory // 2)
 
     def to_host(self, array: DeviceArray) -> Any:
         return array.get()
