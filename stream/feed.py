@@ -13,7 +13,15 @@ from shapewatch.filling import Filler
 from shapewatch.kernels import progress
 from shapewatch.kernels.arrays import Floats, Ints, Span
 from shapewatch.ring import Ring
-from shapewatch.times import Clock, Times, as_event_time, as_times, index_times, unknown_times
+from shapewatch.times import (
+    Clock,
+    Times,
+    as_event_time,
+    as_times,
+    index_times,
+    plain_time,
+    unknown_times,
+)
 
 SLICE = 1 << 20  # points copied in at once, so that a huge push needs little memory
 
@@ -45,6 +53,7 @@ class Feed:
         self.filler = Filler(fill)
         self.clock: Clock | None = None
         self.numbers: list[float] = []  # single points, waiting after `_chunks`
+        self._stamps: list[Any] = []  # the times of the first of those
         self._chunks: list[Chunk] = []
         self._ring = Ring(np.float64)
         self._lendable: Floats | None = None  # the last array checked, if fit for kernels as it is
@@ -115,6 +124,15 @@ class Feed:
         if self.clock and times.dtype != self.clock.ring.dtype:
             raise TypeError(f"times must be {self.clock.ring.dtype} as before, not {times.dtype}")
         return Chunk(array, times)
+
+    def stamp(self, time: Any) -> bool:
+        """Take the time of the next of `numbers`, if that is cheap; else it needs `check`."""
+        if not self.clock or (time := plain_time(time, self.clock.ring.dtype)) is None:
+            return False
+        if len(self._stamps) < len(self.numbers):
+            self._gather_numbers()
+        self._stamps.append(time)
+        return True
 
     def put(self, chunk: Chunk, *, copy: bool) -> None:
         """Let a checked chunk wait. Without `copy` it must be taken before its owner changes it."""
@@ -198,8 +216,11 @@ class Feed:
 
     def _gather_numbers(self) -> None:
         if self.numbers:
-            chunks = [*self._chunks, Chunk(np.array(self.numbers, np.float64))]
-            self._chunks, self.numbers = chunks, []
+            values, times = np.array(self.numbers, np.float64), None
+            if self.clock and self._stamps:
+                times = unknown_times(len(values), self.clock.ring.dtype)
+                times[: len(self._stamps)] = self._stamps
+            self._chunks, self.numbers, self._stamps = [*self._chunks, Chunk(values, times)], [], []
 
     def _join(self, chunks: list[Chunk]) -> Chunk:
         values = np.concatenate([chunk.values for chunk in chunks], dtype=np.float64)

@@ -42,6 +42,17 @@ def as_times(times: Any, count: int) -> Times:
     return array.astype(np.float64, copy=False)
 
 
+def plain_time(time: Any, dtype: np.dtype[Any]) -> Any:
+    """Return one time as `as_times` would, if it plainly fits `dtype`; else None."""
+    if isinstance(time, np.datetime64 | np.timedelta64):
+        fits = time.dtype.kind == dtype.kind and time.astype(dtype).astype(time.dtype) == time
+        return time if fits else None
+    if isinstance(time, datetime.datetime):
+        return _as_numpy_time(time) if dtype.kind == "M" and 1678 < time.year < 2262 else None
+    is_exact = isinstance(time, float) or (type(time) is int and abs(time) <= 2**53)
+    return time if is_exact and dtype.kind == "f" else None
+
+
 def _as_numpy_time(time: Any) -> Any:
     if hasattr(time, "to_numpy"):
         return time.to_numpy()

@@ -134,3 +134,38 @@ def test_a_large_push_is_sliced_and_not_held_on_to(monkeypatch, lead, history):
 def test_an_integer_too_large_for_a_float_is_refused_by_name():
     with pytest.raises(TypeError, match="values"):
         sw.DiscordOperator(4).push(10**400)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        list(range(0, 600, 3)),
+        np.arange(200) / 7,
+        pd.date_range("2024-03-31", periods=200, freq="min", tz="Europe/Paris"),
+        pd.date_range("2024-03-31", periods=200, freq="7ms", tz="Asia/Tokyo").to_pydatetime(),
+        np.arange(200).astype("datetime64[ns]"),
+        np.arange(200).astype("datetime64[s]"),
+        np.arange(200).astype("timedelta64[ns]"),
+    ],
+    ids=lambda times: type(times[0]).__name__,
+)
+def test_single_points_keep_their_times_as_arrays_do(times):
+    values = machine(200)
+    values[::17] = np.nan
+    timed = np.random.default_rng(0).random(200) < 0.8
+    _, single, _ = fed(*((values[k], times[k] if timed[k] else None) for k in range(200)))
+    _, whole, _ = fed((values, times))
+    np.testing.assert_array_equal(single.values, values)
+    np.testing.assert_array_equal(single.times[timed], whole.times[timed])
+    assert np.isnan(single.times[~timed]).all()
+
+
+@pytest.mark.parametrize(
+    "time", [3.5, datetime.datetime(3000, 1, 1), np.datetime64("3000"), np.timedelta64(1, "ns")]
+)
+def test_a_single_point_with_an_unfit_time_is_refused(time):
+    operator = sw.DiscordOperator(4)
+    operator.push(1.0, datetime.datetime(2024, 1, 1))
+    with pytest.raises((TypeError, ValueError), match="times"):
+        operator.push(2.0, time)
+    assert repr(operator) == "<DiscordOperator, points pushed: 1>"

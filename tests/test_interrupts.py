@@ -79,7 +79,7 @@ def test_an_interrupted_operator_goes_on(kind, saved, monkeypatch, tmp_path):
     monkeypatch.setattr(feed, "SLICE", 256)
     patch = pytest.MonkeyPatch()
     expected, tried = outcome(OPERATORS[kind](), patch, None), 0
-    assert expected[1] == f"<{type(OPERATORS[kind]()).__name__}: 1,500 points pushed, finished>"
+    assert expected[1] == f"<{type(OPERATORS[kind]()).__name__}, points pushed: 1,500, finished>"
     for (owner, name), call in itertools.product(PLACES, [0, 1, 2, 4, 7, 8, 9]):
         with patch.context() as patch:
             raised = interrupt(patch, owner, name, call)

@@ -17,6 +17,7 @@ from shapewatch.times import index_times
 
 ResultType = TypeVar("ResultType", bound=Result)
 
+_NUMBERS = frozenset({float, int})
 _NUMPY_NUMBERS = frozenset({np.float64, np.float32, np.int64, np.int32, np.int16})
 _NO_POINTS = Chunk(np.empty(0))
 
@@ -67,7 +68,9 @@ class Operator(ABC, Generic[ResultType]):
             return f"<{type(self).__name__}, held by rank 0>"
         with self._lock:
             pushed = " and ".join(f"{feed.pushed():,}" for feed in self._feeds)
-            return f"<{type(self).__name__}: {pushed} points pushed{', finished' * self._finished}>"
+            return (
+                f"<{type(self).__name__}, points pushed: {pushed}{', finished' * self._finished}>"
+            )
 
     def poll(self) -> list[Event]:
         """Work off the waiting points, and return the events that are final."""
@@ -123,11 +126,8 @@ class Operator(ABC, Generic[ResultType]):
             if self._finished:
                 raise ValueError("the stream was ended by finish(); make a new operator")
             number = float(values) if type(values) in _NUMPY_NUMBERS else values
-            if (
-                type(number) in (float, int)
-                and times is None
-                and -LARGEST_VALUE <= number <= LARGEST_VALUE
-            ):
+            is_plain = type(number) in _NUMBERS and not abs(number) > LARGEST_VALUE  # or NaN
+            if is_plain and (times is None or feed.stamp(times)):
                 feed.numbers.append(number)
                 self._room -= 1
             else:
