@@ -1,6 +1,5 @@
 """MPI ranks against one process. Each part runs this file again under `mpiexec`."""
 
-import collections
 import json
 import shutil
 import subprocess
@@ -14,7 +13,8 @@ from typing import Any
 import numpy as np
 
 import shapewatch as sw
-from harness import random_walk, show, wall_seconds
+from harness import random_walk, show, wall_seconds, white_noise
+from shapewatch.kernels.cluster import team_of
 from shapewatch.kernels.cpu.pool import usable_cores
 
 RANKS = max(usable_cores(), 2)
@@ -37,9 +37,19 @@ def discords(count: int) -> Callable[..., Any]:
     return lambda **how: sw.discords(series, range(64, 129), **how)
 
 
-def match(count: int, length: int = 512, band: float = 0.2) -> Callable[..., Any]:
-    series, query = random_walk(count), random_walk(length, seed=1)
-    return lambda **how: sw.match(series, query, band=band, **how)
+def hard_match(count: int) -> Callable[..., Any]:
+    series, query = white_noise(count), white_noise(256, seed=1)
+    return lambda **how: sw.match(series, query, **how)
+
+
+def match(count: int) -> Callable[..., Any]:
+    series, query = cycles(count, 0), cycles(2000, 1)[:1024]
+    return lambda **how: sw.match(series, query, **how)
+
+
+def easy_match(count: int) -> Callable[..., Any]:
+    series, query = random_walk(count), random_walk(512, seed=1)
+    return lambda **how: sw.match(series, query, band=0.2, **how)
 
 
 def snippets(count: int) -> Callable[..., Any]:
@@ -55,10 +65,11 @@ def join(count: int) -> Callable[..., Any]:
 # By name: what makes the job, its points, and the target.
 JOBS: dict[str, tuple[Callable[[int], Callable[..., Any]], int, float | None]] = {
     "discords, random walk, lengths 64:128": (discords, 2_000_000, 8),
-    "match, random walk, query 512, band 0.2": (match, 100_000_000, 12),
-    "match, random walk, query 128, band 0.1": (lambda n: match(n, 128, 0.1), 100_000_000, None),
+    "match, white noise, query 256": (hard_match, 8_000_000, 12),
+    "match, noisy cycles, query 1,024": (match, 20_000_000, 12),
+    "match, random walk, query 512, band 0.2": (easy_match, 100_000_000, 12),
     "snippets, length 240": (snippets, 120_000, 12),
-    "join, top 10": (join, 400_000, 8),
+    "join, top 10": (join, 160_000, 8),
 }
 
 
@@ -108,39 +119,28 @@ def scaling() -> None:
 
 
 def count_traffic(comm: Any) -> Any:
-    from shapewatch.kernels.cluster import team_of
-    from shapewatch.kernels.cluster.mail import Tag
-
-    mail, counts, traffic = team_of(comm)._mail, collections.Counter(), {}
-    send = mail.send
-
-    def counted(ranks: Any, tag: Tag, body: Any = None) -> None:
-        ranks = list(ranks)
-        counts.update(bytes=len(ranks) * len(mail._encoder.encode(body)), replies=tag == Tag.REPLY)
-        send(ranks, tag, body)
-
-    mail.send = counted
+    mail, sent = team_of(comm).mail, {}
     for name, (make, count, _) in JOBS.items():
         job = on_rank_0(make, count, comm)
-        counts.clear()
+        mail.messages_sent = mail.bytes_sent = 0
         job(comm=comm, **ONE_THREAD)
-        traffic[name] = dict(counts)
-    return traffic
+        sent[name] = mail.messages_sent, mail.bytes_sent
+    return sent
 
 
 def traffic() -> None:
     """the messages of the same jobs, on one rank for each core."""
-    ranks = launch(RANKS, count_traffic)
-    for name, ours in ranks[0].items():
-        theirs = [rank[name] for rank in ranks[1:]]
-        show(f"{name}: orders to each rank", np.mean([rank["replies"] for rank in theirs]), "")
-        show("  from rank 0, in all", ours["bytes"] / 1e6, "MB")
-        show("  to rank 0, in all", sum(rank["bytes"] for rank in theirs) / 1e6, "MB")
+    first, *others = launch(RANKS, count_traffic)
+    for name, (_, sent) in first.items():
+        replies, returned = np.sum([rank[name] for rank in others], axis=0)
+        show(f"{name}: orders to each rank", replies / len(others), "")
+        show("  from rank 0, in all", sent / 1e6, "MB")
+        show("  to rank 0, in all", returned / 1e6, "MB")
 
 
 def peak_memory(comm: Any) -> Any:
     peaks = {}
-    jobs = {discords: 1_000_000, match: 20_000_000, snippets: 80_000, join: 100_000}
+    jobs = {discords: 1_000_000, easy_match: 20_000_000, snippets: 80_000, join: 100_000}
     for make, count in jobs.items():
         job = on_rank_0(make, count, comm)
         tracemalloc.start()

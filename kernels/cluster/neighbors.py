@@ -18,8 +18,8 @@ from shapewatch.kernels.protocol.neighbors import Floor, Neighbors, NeighborSett
 
 BLOCK = 2048  # windows
 
-_EASY_BATCH, _LARGEST_BATCH = 128, 1 << 16
-_SECONDS_A_ROUND = 0.25  # then a rank reports, so that the floor can rise and Ctrl-C be heard
+_LARGEST_BATCH = 512  # times a search's width
+_SECONDS_A_ROUND = 0.01  # then a rank reports, as the others may be waiting with survivors
 
 
 class ClusterNeighborSearch:
@@ -87,7 +87,9 @@ class NeighborShard(HistoryShard):
             is_done = len(starts) < batch and survived.all()
             if is_done or np.count_nonzero(survived) >= quota or time.monotonic() > deadline:
                 return starts[survived], bounds[survived], not is_done
-            batch = min(max(2 * batch, 0 if survived.any() else _EASY_BATCH), _LARGEST_BATCH)
+            batch = min(
+                batch * (2 if survived.any() else 6), max(_LARGEST_BATCH * search.width, quota)
+            )
 
     def _try(self, starts: Ints, levels: Floats) -> Floats:
         found = self._search.nearest(starts, levels, 0)

@@ -55,7 +55,7 @@ class Team:
         self.rank, self.size, self.node = own.rank, own.size, Node(own)
         self.others = range(1, self.size)
         self.shards: dict[int, Shard] = {}
-        self._mail = Mailbox(own)
+        self.mail = Mailbox(own)
         self._lock = threading.RLock()  # one exchange at a time, whichever thread drives
         self._numbers = itertools.count()
         self._dropped: list[int] = []
@@ -105,8 +105,8 @@ class Team:
     def round(self, number: int, calls: list[Call], kind: Kind | None = None) -> list[Any]:
         """Make calls on every rank's shard, and return each rank's outcome of the last."""
         with self.exchange():
-            self._mail.send(self.others, Tag.ORDER, (number, calls, kind, self._take_dropped()))
-            self._mail.flush()
+            self.mail.send(self.others, Tag.ORDER, (number, calls, kind, self._take_dropped()))
+            self.mail.flush()
             with progress.checking(self.notice_cancel):
                 outcomes = [self._obey(number, calls, kind)] * self.size
             for _ in self.others:
@@ -123,17 +123,17 @@ class Team:
                 raise _left(min(self._gone))
             try:
                 yield
+                self.mail.flush()
             except BaseException:
                 self._cancels += 1
                 self._cancelling = set(self.others) - self._gone
-                self._mail.send(self._cancelling, Tag.CANCEL, self._cancels)
+                self.mail.send(self._cancelling, Tag.CANCEL, self._cancels)
                 self._await_cancel()
                 raise
 
     def order(self, rank: int, number: int, call: Call) -> None:
-        """Within an exchange, give work to one idle rank."""
-        self._mail.send([rank], Tag.ORDER, (number, [call], None, []))
-        self._mail.flush()
+        """Within an exchange, give work to one idle rank. It travels while this one awaits replies."""
+        self.mail.send([rank], Tag.ORDER, (number, [call], None, []))
 
     def next_reply(self, eager: bool = True) -> Message:
         """Within an exchange, wait for any rank's reply."""
@@ -146,9 +146,9 @@ class Team:
 
     def notice_cancel(self) -> None:
         """Raise if the order in hand is no longer wanted, as when another rank has failed."""
-        if self.rank and self._mail.has(Tag.CANCEL):
+        if self.rank and self.mail.has(Tag.CANCEL):
             raise _CancelledError
-        while not self.rank and (self._mail.has(Tag.FAILED) or self._mail.has(Tag.GOODBYE)):
+        while not self.rank and (self.mail.has(Tag.FAILED) or self.mail.has(Tag.GOODBYE)):
             self.next_reply()
 
     def _take_dropped(self) -> list[int]:
@@ -167,7 +167,7 @@ class Team:
         return [getattr(shard, method)(*arguments) for method, arguments in calls][-1]
 
     def _receive(self, eager: bool = True) -> Message:
-        message = self._mail.receive(eager)
+        message = self.mail.receive(eager)
         if message.tag == Tag.GOODBYE:
             self._gone.add(message.rank)
         return message
@@ -184,8 +184,8 @@ class Team:
             self._in_call = False
             self._notice_goodbyes()
             staying = (rank for rank in self.others if rank not in self._gone)
-            self._mail.send(staying, Tag.RETURN, (outcome, error, self._take_dropped()))
-            self._mail.flush()
+            self.mail.send(staying, Tag.RETURN, (outcome, error, self._take_dropped()))
+            self.mail.flush()
 
     def _serve(self) -> Any:
         while not self._gone:
@@ -197,10 +197,10 @@ class Team:
                     raise _rebuild(*error)
                 return outcome
             if tag == Tag.CANCEL:
-                self._mail.send([0], Tag.CANCELLED, body)
+                self.mail.send([0], Tag.CANCELLED, body)
             elif tag == Tag.ORDER:
                 self._answer(*body)
-            self._mail.flush()
+            self.mail.flush()
         raise _left(0)
 
     def _answer(
@@ -209,16 +209,16 @@ class Team:
         self._forget(dropped)
         try:
             with progress.checking(self.notice_cancel):
-                self._mail.send([0], Tag.REPLY, self._obey(number, calls, kind))
+                self.mail.send([0], Tag.REPLY, self._obey(number, calls, kind))
         except _CancelledError:
             pass
         except BaseException as error:
             code, message, _ = _describe(error)
             trace = f"On rank {self.rank}:\n{traceback.format_exc()}"
-            self._mail.send([0], Tag.FAILED, (code, f"rank {self.rank}: {message}", trace))
+            self.mail.send([0], Tag.FAILED, (code, f"rank {self.rank}: {message}", trace))
 
     def _notice_goodbyes(self) -> None:
-        while self._mail.has(Tag.GOODBYE):
+        while self.mail.has(Tag.GOODBYE):
             self._receive()
 
     def _say_goodbye(self) -> None:
@@ -232,16 +232,16 @@ class Team:
         )
 
         def have_left() -> bool:
-            while self._mail.has(MPI.ANY_TAG):
+            while self.mail.has(MPI.ANY_TAG):
                 self._receive()
             if time.monotonic() > deadline:
                 MPI.COMM_WORLD.Abort(1)
             return self._gone == partners
 
         with self._lock:
-            self._mail.send(partners, Tag.GOODBYE)
+            self.mail.send(partners, Tag.GOODBYE)
             wait_for(have_left)
-            self._mail.flush()
+            self.mail.flush()
 
 
 def _describe(error: BaseException) -> tuple[int, str, str]:

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import io
+import os
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from setting import BLOCK, DEVICE, FRAGMENT, WORLD, on_rank_0, use_small_fragmen
 
 import shapewatch as sw
 from shapewatch.connectors.cli.main import main
-from shapewatch.kernels.cluster import drive, dtw, team_of
+from shapewatch.kernels.cluster import drive, dtw, fragments, team_of
 
 FOLDER = Path(sys.argv[1])
 SPREAD, ALONE = {"comm": WORLD, "device": DEVICE}, {"device": "cpu"}
@@ -149,6 +150,24 @@ def commands_on_files():
         assert drive(WORLD, lambda: printed(*command, "--device", DEVICE)) == expected  # noqa: B023
 
 
+def large_messages():
+    """Large arrays travel apart from their message, in both directions."""
+    series = signal(40_000)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dtw, "FEWEST_WINDOWS", 10_000)
+        patch.setattr(fragments, "STRIPE", 40_000)
+        found = sw.match(on_rank_0(series), ODD, threshold=99, spacing=1, **SPREAD)
+    if not WORLD.rank:
+        assert_same(found, sw.match(series, ODD, threshold=99, spacing=1, **ALONE), "large")
+
+
+def the_example_in_the_manual():
+    page = (Path(__file__).parents[2] / "docs" / "mpi.md").read_text("utf-8")
+    with contextlib.chdir(FOLDER), contextlib.redirect_stdout(io.StringIO()) as output:
+        exec(page.split("```py\n")[1].split("```")[0], {})
+    assert ("distance" in output.getvalue()) == (WORLD.rank == 0)
+
+
 def every_rank_scans():
     scanned, scan = [], dtw.DtwShard.scan
     with pytest.MonkeyPatch.context() as patch:
@@ -163,6 +182,7 @@ def shards_go_with_their_operators():
     assert not team_of(WORLD).shards
 
 
+assert (team_of(WORLD).node.ranks < WORLD.size) == ("MPIR_CVAR_NUM_CLIQUES" in os.environ)
 use_small_fragments()
 with pytest.MonkeyPatch.context() as environment:
     environment.setenv("SHAPEWATCH_MPI", "0")  # this script, not the command line, drives the ranks
@@ -171,6 +191,8 @@ with pytest.MonkeyPatch.context() as environment:
         winners_at_every_place_around_an_edge,
         streams_and_checkpoints,
         commands_on_files,
+        large_messages,
+        the_example_in_the_manual,
         every_rank_scans,
         shards_go_with_their_operators,
     ):
