@@ -21,7 +21,7 @@ def too_little_memory(settings: ProfileSettings, memory: int, needed: int) -> Va
     """Return the error for a budget in which an engine cannot work."""
     return ValueError(
         f"memory must be at least {needed:,} bytes for length {settings.length:,} "
-        f"and inner {settings.inner:,}, not {memory:,}; raise memory or inner, or downsample"
+        f"and inner {settings.inner:,}, not {memory:,}; raise memory or inner, or lower length"
     )
 
 

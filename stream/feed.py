@@ -52,6 +52,7 @@ class Feed:
         self.side = side
         self.filler = Filler(fill)
         self.clock: Clock | None = None
+        self.expected = 0  # where the last push that came in several slices ends
         self.numbers: list[float] = []  # single points, waiting after `_chunks`
         self._stamps: list[Any] = []  # the times of the first of those
         self._chunks: list[Chunk] = []
@@ -168,7 +169,7 @@ class Feed:
 
     def _drain_large(self, chunk: Chunk, step: Callable[[list[Gap]], None], at_once: int) -> None:
         origin, size = self.end, len(chunk.values)
-        lendable, self._lendable = self._lendable, None
+        lendable, self._lendable, self.expected = self._lendable, None, origin + size
         try:
             while (done := self.end - origin) < size:
                 progress.report("points", done, size)

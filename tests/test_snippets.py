@@ -252,3 +252,13 @@ def test_an_operator_waits_for_enough_segments():
     assert "missing" in operator.result().reason
     operator.push(machine(50))
     assert len(operator.result()) == 3
+
+
+def test_a_huge_push_computes_only_its_last_history():
+    series, started = machine(3_200_000).astype(np.float32), []
+    operator = sw.SnippetOperator(20, history=400)
+    with progress.listening(lambda task, done, _: started.append((task, done))):
+        operator.push(series)
+    assert started.count(("profiles", 0)) == 1
+    expected = sw.snippets(series[-400:], 20).start + len(series) - 400
+    assert operator.result().start.tolist() == expected.tolist()

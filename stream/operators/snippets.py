@@ -143,7 +143,8 @@ class SnippetOperator(SeriesOperator[Snippets]):
             return
         self._feed.release(self._first())
         points = self._feed.span(self._first())
-        if points.stop - self._updated >= _SEGMENTS_AN_UPDATE * self._settings.length:
+        is_due = points.stop - self._updated >= _SEGMENTS_AN_UPDATE * self._settings.length
+        if is_due and self._feed.end >= self._feed.expected:  # or the next slice would void it
             self._update(points)
 
     def _update(self, points: Span) -> None:
