@@ -13,7 +13,7 @@ import time
 import numpy as np
 import zmq
 
-RATE, BATCH = 2000, 100  # points a second, and a message
+RATE, BATCH = 5000, 100  # points a second, and a message
 FAULT_EVERY = 6000  # points
 
 

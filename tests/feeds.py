@@ -1,24 +1,42 @@
 """Senders and running programs, for the tests of live sources."""
 
 import json
+import multiprocessing
+import os
+import random
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
+from contextlib import suppress
 
 import numpy as np
 import zmq
 
 from shapewatch.connectors import Pipeline
+from shapewatch.connectors.cli.main import main
 from support import PROGRAM
 
-PATIENCE = 120  # seconds; the first run compiles
+PATIENCE = 300  # seconds; the first run compiles
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(
+    [
+        *("numba.np.arraymath", "numba.np.linalg", "scipy.linalg", "pandas", "pytest"),
+        *("rich.progress", "shapewatch.connectors.cli.main", "shapewatch.connectors.cli.join"),
+        *("shapewatch.connectors.pipeline.pipeline", "shapewatch.kernels.cpu.jit"),
+    ]
+)
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Return a port below those that the system hands out, so that no other test is given it."""
+    while True:
+        port = random.SystemRandom().randrange(10_000, 32_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def free_address():
@@ -60,12 +78,52 @@ class Sender:
             self.send(*native(sensor, values[at : at + batch], first + at))
 
 
-class Program:
-    """The command line, running, with its output gathered as it comes."""
+def _forked_main(arguments, pipes):
+    for number, (name, mode) in enumerate({"stdin": "r", "stdout": "w", "stderr": "w"}.items()):
+        os.dup2(pipes[number].fileno(), number)
+        setattr(sys, name, os.fdopen(number, mode))
+    sys.argv = ["shapewatch", *arguments]
+    main()
 
-    def __init__(self, *arguments, **options):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        self.process = subprocess.Popen([*PROGRAM, *map(str, arguments)], **pipes, **options)
+
+class _Forked:
+    """The program as a Popen, but forked from a process that has imported the slow libraries."""
+
+    def __init__(self, arguments):
+        (theirs, stdin), (stdout, out), (stderr, err) = (_FORKS.Pipe(False) for _ in range(3))
+        self._process = _FORKS.Process(target=_forked_main, args=(arguments, [theirs, out, err]))
+        self._process.start()
+        self.stdin = os.fdopen(os.dup(stdin.fileno()), "w")
+        self.stdout, self.stderr = (os.fdopen(os.dup(end.fileno())) for end in (stdout, stderr))
+        for end in (theirs, stdin, stdout, out, stderr, err):
+            end.close()
+
+    def poll(self):
+        return self._process.exitcode
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self._process.pid, number)
+
+    def wait(self, timeout):
+        self._process.join(timeout)
+        assert self.poll() is not None, "it never ended"
+        return self.poll()
+
+
+class Program:
+    """The command line, running, with its output gathered as it comes.
+
+    A `fresh` one starts and ends an interpreter of its own, which takes a second or two more.
+    """
+
+    def __init__(self, *arguments, fresh=False):
+        arguments = [*map(str, arguments)]
+        if fresh:
+            pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+            self.process = subprocess.Popen([*PROGRAM, *arguments], text=True, **pipes)
+        else:
+            self.process = _Forked(arguments)
         self.out = self.err = ""
         self._readers = [threading.Thread(target=self._read, args=[n]) for n in ("out", "err")]
         for reader in self._readers:
@@ -80,7 +138,17 @@ class Program:
 
     def __exit__(self, *_):
         self.end(signal.SIGKILL)
-        self.process.__exit__(None, None, None)
+        for pipe in (self.process.stdin, self.process.stdout, self.process.stderr):
+            pipe.close()
+
+    def write(self, lines):
+        self.process.stdin.writelines(lines)
+        self.process.stdin.flush()
+
+    def await_all_from(self, sender):
+        """Wait until it has read what was sent, by following that with a bad message."""
+        sender.send(b"a")
+        self.await_text(f"skipped a message from {sender.address}")
 
     def await_text(self, text):
         wait_until(lambda: text in self.out + self.err or self.process.poll() is not None)
@@ -94,6 +162,15 @@ class Program:
         for reader in self._readers:
             reader.join()
         return status
+
+
+def output_of(*arguments, lines=()):
+    """Return what a command prints, given these lines on a pipe."""
+    with Program(*arguments) as program:
+        program.write(lines)
+        program.process.stdin.close()
+        assert program.end(None) == 0, program.err
+    return program.out
 
 
 class Running(Pipeline):

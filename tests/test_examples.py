@@ -24,7 +24,7 @@ def output_of(*command):
 
 
 def first_alert(text):
-    return int(re.search(r"alert.*?\bat[= ](\d+)", text)[1])
+    return int(re.search(r"alert.*?\bat[= ](\d+)", text, re.IGNORECASE)[1])
 
 
 @contextmanager
@@ -39,9 +39,8 @@ def sensor():
 
 def test_sensor_and_watcher():
     with sensor() as address:
-        assert (
-            6000 <= first_alert(output_of(sys.executable, EXAMPLES / "watcher.py", address)) < 6100
-        )
+        printed = output_of(sys.executable, EXAMPLES / "watcher.py", address)
+    assert 6000 <= first_alert(printed) < 6100
 
 
 def test_embedded_operator():

@@ -3,7 +3,6 @@
 import csv
 import functools
 import io
-import subprocess
 import time
 
 import numpy as np
@@ -11,8 +10,8 @@ import pytest
 import zmq
 
 import shapewatch as sw
-from feeds import Program, Sender, free_address, native
-from support import json_rows, machine, run_program
+from feeds import Program, Sender, free_address, native, output_of
+from support import json_rows, machine
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +31,7 @@ def recording(tmp_path_factory):
 
 @functools.cache
 def output_on(file, *command):
-    return run_program(*command, file).stdout
+    return output_of(*command, file)
 
 
 @pytest.mark.parametrize(
@@ -68,6 +67,7 @@ def test_each_sensor_gets_its_own_results_on_a_timer_and_at_the_end():
         program.await_text(",1000,")
         for name, values in series.items():
             sender.series(name, values)
+        program.await_all_from(sender)
         assert program.end() == 0
     rows = list(csv.DictReader(io.StringIO(program.out)))
     assert {row["sensor"] for row in rows} == {"a1", "a2\\x1b[31m"}
@@ -92,37 +92,40 @@ def test_loss_and_silence_are_events_and_names_cannot_drive_the_terminal():
     assert "\x1b" not in program.err
 
 
-def test_replay_keeps_the_pace_of_the_files_times(tmp_path):
+def test_replay_keeps_the_pace_of_the_files_times_from_when_a_receiver_joins(tmp_path):
     (tmp_path / "slow.csv").write_text(
         "time,v\n" + "".join(f"2024-05-01 10:0{m},{m / 7}\n" for m in (0, 1, 2, 8))
     )
-    with zmq.Context() as context, context.socket(zmq.PULL) as pull:
-        pull.rcvtimeo = 60_000
-        address = f"tcp://127.0.0.1:{pull.bind_to_random_port('tcp://127.0.0.1')}"
-        options = ["--socket=push", "--connect", "--speed=420", "--start=1", "--batch=1"]
-        with Program("replay", tmp_path / "slow.csv", "--to", address, *options) as replay:
-            heard = [(pull.recv_multipart(), time.monotonic()) for _ in range(3)]
-            assert replay.end(None) == 0
-    assert [json_rows(frames[1].decode())[0]["seq"] for frames, _ in heard] == [1, 2, 3]
-    assert heard[2][1] - heard[0][1] > 0.5  # seven minutes are a second
+    address, options = free_address(), ["--socket=push", "--speed=840", "--start=1", "--batch=1"]
+    with (
+        zmq.Context() as context,
+        context.socket(zmq.PULL) as pull,
+        Program("replay", tmp_path / "slow.csv", "--to", address, *options) as replay,
+    ):
+        replay.await_text("waiting")
+        time.sleep(0.3)  # which it must not make up for
+        joined, pull.rcvtimeo = time.monotonic(), 60_000
+        pull.connect(address)
+        heard = [pull.recv_multipart() for _ in range(3)]
+        assert time.monotonic() - joined >= 0.5  # the seven minutes
+        assert replay.end(None) == 0
+    assert [json_rows(frames[1].decode())[0]["seq"] for frames in heard] == [1, 2, 3]
 
 
 @pytest.mark.parametrize("command", [["discords", "--lengths=30:32"], ["watch", "--format=json"]])
 def test_a_piped_file_gives_what_the_file_gives(recording, command):
-    piped = run_program(*command, "-", input=recording.read_text())
-    assert (piped.returncode, piped.stdout) == (0, output_on(recording, *command))
+    piped = output_of(*command, "-", lines=[recording.read_text()])
+    assert piped == output_on(recording, *command) != ""
 
 
 def test_an_open_pipe_gets_events_results_and_a_clean_end(recording):
     options = ["--lengths=30", "--every=0.2", "--format=json"]
-    with Program("discords", "-", *options, stdin=subprocess.PIPE) as program:
+    with Program("discords", "-", *options, fresh=True) as program:
         lines = recording.read_text().splitlines(keepends=True)
-        program.process.stdin.writelines(lines[:3002])
-        program.process.stdin.flush()
+        program.write(lines[:3002])
         program.await_text('"gap"')
         program.await_text('"points": 3001')
-        program.process.stdin.writelines(lines[3002:3101])
-        program.process.stdin.flush()
+        program.write(lines[3002:3101])
         assert program.end() == 0
     assert json_rows(program.out)[-1]["points"] == 3100
 
@@ -138,6 +141,8 @@ def test_join_follows_two_feeds():
         left.series("flow", a)
         right.series("flow", b)
         program.await_text('"pair"')
+        program.await_all_from(left)
+        program.await_all_from(right)
         assert program.end() == 0
     operator = sw.JoinOperator(threshold=0.4, warmup=300)
     expected = operator.push_a(a) + operator.push_b(b) + operator.finish()
@@ -148,11 +153,10 @@ def test_join_follows_two_feeds():
 def test_a_pipe_gets_match_events_only_once_it_proves_to_be_live(recording, tmp_path):
     np.save(tmp_path / "query.npy", machine(9000)[100:150])
     command = ["match", f"--query={tmp_path}/query.npy", "--threshold=0.1", "--format=json"]
-    (row,) = json_rows(run_program(*command, "-", input=recording.read_text()).stdout)
+    (row,) = json_rows(output_of(*command, "-", lines=[recording.read_text()]))
     assert (row["start"], "event" in row) == (100, False)
-    with Program(*command, "-", stdin=subprocess.PIPE) as program:
-        program.process.stdin.writelines(recording.read_text().splitlines(keepends=True)[:500])
-        program.process.stdin.flush()
+    with Program(*command, "-") as program:
+        program.write(recording.read_text().splitlines(keepends=True)[:500])
         program.await_text('"event": "match"')
         assert program.end() == 0
     assert json_rows(program.out) == [row | {"event": "match"}, row | {"points": 499}]

@@ -17,7 +17,7 @@ from zmq.auth import create_certificates, load_certificate
 import shapewatch as sw
 from feeds import Running, Sender, free_address, free_port, native, wait_until
 from shapewatch.connectors import Pipeline
-from shapewatch.connectors.pipeline import engine
+from shapewatch.connectors.pipeline import engine, source
 from shapewatch.connectors.zeromq import receiver
 from shapewatch.connectors.zeromq.choices import Receiving
 from shapewatch.connectors.zeromq.endpoint import Endpoint
@@ -31,6 +31,11 @@ ALERTS = {"kind": "alerts"}
 def sender():
     with Sender() as sender:
         yield sender
+
+
+@pytest.fixture(autouse=True)
+def _prompt_timers(monkeypatch):
+    monkeypatch.setattr(engine, "_TEND_EVERY", 0.02)
 
 
 def spiky(count, seed=0):
@@ -149,6 +154,28 @@ def test_huge_values_count_as_missing(sender, caplog):
     assert not pipeline.metric("failed_operators")
 
 
+def test_points_outlive_a_change_in_their_kind_of_times(sender, caplog):
+    with Running(sender) as pipeline:
+        sender.send(*native("a", [1], 0, time=5.0))
+        sender.send(*native("a", [2, 3], 1, time="2024-05-01", step=1))
+        wait_until(lambda: pipeline.metric("messages_total") == 2)
+    assert (pipeline.metric("points_total"), pipeline.metric("failed_operators")) == (3, 0)
+    assert "changed its kind of times" in caplog.text
+
+
+def test_silence_counts_from_the_last_message_even_while_points_wait(sender):
+    with Running(sender, limits={"max_wait": 3600}) as pipeline:
+        for count in (1, 2):
+            sender.send(*native("a", [1]))
+            wait_until(lambda count=count: pipeline.metric("messages_total") == count)
+            pipeline.await_points(1)
+        time.sleep(0.1)
+        sent = time.monotonic()
+        sender.send(*native("a", [1]))
+        wait_until(lambda: pipeline.metric("messages_total") == 3)
+    assert pipeline.metric("quiet_seconds") <= time.monotonic() - sent
+
+
 def test_sensors_past_the_limit_are_refused(sender, caplog):
     with Running(sender, limits={"max_sensors": 2}) as pipeline:
         for name in "abca":
@@ -164,7 +191,7 @@ def test_each_silence_is_reported_once_even_of_a_sensor_never_heard(sender):
         wait_until(lambda: len(pipeline.events) == 2)
         sender.send(*native("a", [1, 2]))
         wait_until(lambda: len(pipeline.events) == 3)
-        time.sleep(0.6)
+        time.sleep(0.3)
     found = [(each.sensor, each.event.event, each.event.at) for each in pipeline.events]
     assert found == [("a", "silent", 0), ("never", "silent", 0), ("a", "silent", 2)]
 
@@ -211,6 +238,30 @@ def test_overload_is_visible_and_pull_loses_nothing(sender, monkeypatch, caplog)
         pipeline.await_points(3100)
     assert "overloaded" in caplog.text
     assert (pipeline.results[-1].points, pipeline.metric("backlog_points")) == (3100, 0)
+
+
+def test_a_stop_takes_in_all_that_has_arrived_however_slow_the_operator(sender, monkeypatch):
+    monkeypatch.setattr(engine, "_LONGEST_DRAIN", 0)
+    monkeypatch.setattr(engine, "_IN_FLIGHT", 0.5)
+    monkeypatch.setattr(receiver, "_MESSAGES_AT_ONCE", 2)
+    pipeline = Running(sender, SLOW, limits={"max_backlog": 300})
+    with pipeline, snippets_held_up(monkeypatch) as entered:
+        sender.series("slow", machine(100))
+        wait_until(entered.is_set)
+        sender.series("slow", machine(3000), first=100)
+        wait_until(lambda: pipeline.metric("overloaded_seconds_total"))
+        pipeline.stop()
+        pipeline.await_points(3100)
+    assert pipeline.results[-1].points == 3100
+
+
+def test_a_flood_cannot_put_off_a_stop(sender, monkeypatch, caplog):
+    monkeypatch.setattr(engine, "_LONGEST_DRAIN", 0)
+    monkeypatch.setattr(source, "QUEUED_MESSAGES", 10)
+    monkeypatch.setattr(receiver.Receiver, "_drain", lambda _, to: to.append(native("a", [1])))
+    with Running(sender) as pipeline:
+        pipeline.await_points(1)
+    assert "stopping with messages unread" in caplog.text
 
 
 def test_a_join_waits_for_its_late_side_and_then_says_it_gave_up(sender):
@@ -263,8 +314,8 @@ def test_sinks_and_metrics(sender, tmp_path):
 def test_curve_admits_only_the_listed_keys(tmp_path, caplog):
     keys = {name: create_certificates(tmp_path, name) for name in ("server", "friend", "other")}
     address, events = free_address(), []
-    source = {"address": address, "socket": "pull", "bind": True, "key": keys["server"][1]}
-    config = {"source": [{**source, "client_keys": [keys["friend"][0]]}], "operator": [ALERTS]}
+    server = {"address": address, "socket": "pull", "bind": True, "key": keys["server"][1]}
+    config = {"source": [{**server, "client_keys": [keys["friend"][0]]}], "operator": [ALERTS]}
     caplog.set_level(logging.INFO, "shapewatch")
     with zmq.Context() as context, contextlib.ExitStack() as stack:
         stack.enter_context(Pipeline(config, on_event=events.append))
@@ -319,6 +370,10 @@ OPERATOR = '[[operator]]\nkind = "alerts"\n'
         ),
         (SOURCE + '[[operator]]\nkind = "join"\nthreshold = 1', "two sensors"),
         (SOURCE + OPERATOR + '[[sink]]\npath = "no/events"', r"sink\[0\]: path"),
+        (
+            SOURCE + OPERATOR + '[[sink]]\npath = "out"\n[checkpoint]\npath = "./out"',
+            "checkpoint: path .* is already a sink's",
+        ),
         (SOURCE + OPERATOR + '[[sink]]\naddress = "tcp://*:5557"', r"sink\[0\]: binding"),
         (SOURCE + OPERATOR + '[metrics]\nport = 9464\nhost = "0.0.0.0"', "metrics: host"),
         (SOURCE + OPERATOR + '[checkpoint]\npath = "c"\nevery = 0', "checkpoint.every"),

@@ -3,6 +3,7 @@
 import errno
 import os
 import random
+import shutil
 import signal
 import time
 
@@ -10,11 +11,11 @@ import numpy as np
 import pytest
 
 import shapewatch as sw
-from feeds import Program, Running, Sender, native, wait_until
+from feeds import Program, Running, Sender, native, output_of, wait_until
 from shapewatch.connectors import Pipeline, Report
 from shapewatch.connectors.formats import json_line
 from shapewatch.connectors.sinks import JsonLinesFile
-from support import json_rows, machine, run_program
+from support import ROOT, json_rows, machine
 
 # Each kill costs a start of the program; SHAPEWATCH_KILLS=20 makes a thorough run.
 KILLS = int(os.environ.get("SHAPEWATCH_KILLS", 3))
@@ -61,6 +62,8 @@ def test_no_event_is_lost_to_kills_and_repeats_are_identical(tmp_path):
                     time.sleep(0.004)
                 while life % 2 and not list(tmp_path.glob("*.draft")):  # kill it as it writes
                     assert program.process.poll() is None
+                if life == KILLS:
+                    program.await_all_from(sender)
                 how = signal.SIGKILL if life < KILLS else signal.SIGTERM
                 assert program.end(how) == (-how if life < KILLS else 0)
 
@@ -68,7 +71,7 @@ def test_no_event_is_lost_to_kills_and_repeats_are_identical(tmp_path):
     assert len(expected) > 50
     assert set((tmp_path / "events.jsonl").read_text().splitlines(keepends=True)) == expected
     assert not list(tmp_path.glob("*.draft"))
-    assert json_rows(run_program("run", file, "--sequences").stdout) == [
+    assert json_rows(output_of("run", file, "--sequences")) == [
         {"sensor": name, "seq": len(values)} for name, values in series.items()
     ]
 
@@ -111,8 +114,39 @@ def test_changed_options_take_effect_and_are_reported(tmp_path, caplog):
     assert "'discords' starts afresh" in caplog.text
 
 
+def test_an_operator_that_the_checkpoint_lacks_is_reported(tmp_path, caplog):
+    run_once(tmp_path, machine(100), 0)
+    run_once(tmp_path, machine(100), 100, {**OPERATOR, "name": "renamed"})
+    assert "'renamed' starts afresh: the checkpoint has none for 'a'" in caplog.text
+
+
+def test_a_checkpoint_of_the_first_format_still_resumes(tmp_path):
+    """It was left by `run_once(folder, restless(6000, 0)[:3000], 0)`."""
+    shutil.copy(ROOT / "tests/checkpoints/pipeline-1.zip", tmp_path / "state")
+    values, operator = restless(6000, 0), sw.AlertOperator(**EAGER)
+    operator.push(values[:3000])
+    operator.poll()
+    resumed = run_once(tmp_path, values[2900:], 2900)
+    expected = operator.push(values[3000:]) + operator.poll()
+    assert [event.at for event in resumed.of("alerts")] == [event.at for event in expected] != []
+    assert (resumed.sequences(), resumed.metric("repeated_points_total")) == ({"a": 6000}, 100)
+
+
+def test_only_its_own_drafts_are_cleared_away(tmp_path):
+    for name in ("state.x1y2.draft", "state.2.x1y2.draft"):
+        (tmp_path / name).touch()
+    run_once(tmp_path, machine(100), 0)
+    assert [path.name for path in tmp_path.glob("*.draft")] == ["state.2.x1y2.draft"]
+
+
 def no_space(*_):
     raise OSError(errno.ENOSPC, "No space left on device")
+
+
+def test_a_last_checkpoint_that_fails_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", no_space)
+    with pytest.raises(OSError, match=r"checkpoint .*state was not written.*No space"):
+        run_once(tmp_path, machine(100), 0)
 
 
 @pytest.mark.parametrize("failing", [(os, "fsync"), (JsonLinesFile, "_append")])

@@ -107,6 +107,14 @@ def test_restart_is_found_soon_and_every_point_is_accounted_for(missed):
     assert set(verdicts[found + 1 :]) == {Verdict()}
 
 
+def test_one_garbled_number_does_not_make_repeats_of_all_that_follows():
+    sequence = Sequence()
+    judge(sequence, 0, [1, 2])
+    assert judge(sequence, 2**40, [3]) == Verdict(lost=2**40 - 2)
+    assert judge(sequence, 3, [4]) == Verdict(restarted=True)
+    assert judge(sequence, 4, [5]) == Verdict()
+
+
 def test_numbers_before_the_first_heard_are_a_restart():
     sequence = Sequence()
     judge(sequence, 500, [0.0] * 10)

@@ -1,6 +1,5 @@
 """A pipeline's checkpoints, taken a little at a time while it runs."""
 
-import glob
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -60,8 +59,9 @@ class Checkpoints:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise ValueError(f"another pipeline is using the checkpoint {self.path}") from None
-            for draft in self.path.parent.glob(f"{glob.escape(self.path.name)}.*.draft"):
-                draft.unlink()
+            for draft in self.path.parent.glob("*.*.draft"):
+                if draft.name.rsplit(".", 2)[0] == self.path.name:
+                    draft.unlink()
             with ThreadPoolExecutor(1, "shapewatch-checkpoint") as self._writer:
                 yield
 
@@ -82,13 +82,19 @@ class Checkpoints:
                 self._begin(roster)
         except OSError as error:
             self.failures += 1
-            self._notes.warn("failed", f"checkpoint failed, and the last one stands: {error}")
+            self._notes.warn("failed", self._failure(error))
 
     def write_now(self, roster: Roster, sinks: Sequence[Sink]) -> None:
         """Write a whole checkpoint of a pipeline at rest."""
         self._begin(roster)
         self._copy(until=np.inf)
-        self._writer.submit(self._seal(sinks)).result()  # after any that is being written
+        try:
+            self._writer.submit(self._seal(sinks)).result()  # after any that is being written
+        except OSError as error:
+            raise OSError(self._failure(error)) from error
+
+    def _failure(self, error: OSError) -> str:
+        return f"checkpoint {self.path} was not written, and the last one stands: {error}"
 
     def offer(self, job: Job) -> None:
         """Copy a job between two turns, if its copy is due; a busy one rests at no other time."""

@@ -107,13 +107,15 @@ def build(
             plan = _plan(table, folder)
             if plans.setdefault(plan.name, plan) is not plan:
                 raise ValueError(f"name {plan.name!r} is taken; give this operator its own")
+    written: set[Path] = set()
     for index, table in enumerate(file.sink):
         with _at(f"sink[{index}]"):
-            sinks.append(_sink(_read(table, _Sink), folder))
+            sinks.append(_sink(_read(table, _Sink), folder, written))
     if file.checkpoint is not None:
         with _at("checkpoint"):
             checkpoint = _read(file.checkpoint, _Checkpoint)
-            checkpoints = Checkpoints(_writable(folder / checkpoint.path), checkpoint.every)
+            path = _claim(folder / checkpoint.path, written)
+            checkpoints = Checkpoints(path, checkpoint.every)
     if file.metrics is not None:
         with _at("metrics"):
             metrics = MetricsServer(**msgspec.structs.asdict(_read(file.metrics, _Metrics)))
@@ -165,19 +167,22 @@ def _source(table: _Source, folder: Path) -> Source:
     return Source(receiver, table.prefix)
 
 
-def _sink(table: _Sink, folder: Path) -> Sink:
+def _sink(table: _Sink, folder: Path, written: set[Path]) -> Sink:
     if table.address and not table.path:
         return Publisher(_endpoint(table.address, table, folder))
+    if table.path == "-" and not table.address:
+        return StandardOutput()
     if table.path and not table.address:
-        return (
-            StandardOutput() if table.path == "-" else JsonLinesFile(_writable(folder / table.path))
-        )
+        return JsonLinesFile(_claim(folder / table.path, written))
     raise ValueError("give either path, for JSON Lines, or address, for ZeroMQ")
 
 
-def _writable(path: Path) -> Path:
+def _claim(path: Path, written: set[Path]) -> Path:
     if not path.parent.is_dir() or path.is_dir():
         raise ValueError(f"path {path} must name a file in a folder that exists")
+    if path.resolve() in written:
+        raise ValueError(f"path {path} is already a sink's")
+    written.add(path.resolve())
     return path.absolute()
 
 

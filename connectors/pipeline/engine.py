@@ -8,7 +8,6 @@ operators that can take minutes to another.
 
 import collections
 import heapq
-import math
 import queue
 import re
 import time
@@ -33,7 +32,7 @@ _BUSY_NAP = 0.002  # seconds; waking for every message would cost more than the 
 _IDLE_NAP = 0.02
 _WORK_SLICE = 0.005  # of brief turns between two looks at the sockets
 _TEND_EVERY = 0.25
-_IN_FLIGHT = 0.05  # how long after a stop an empty queue may still fill
+_IN_FLIGHT = 0.05  # for how long an emptied queue may still fill with what was sent before a stop
 _LONGEST_DRAIN = 5  # how long after a stop a sender may keep it from emptying
 _BUNDLE = 64  # brief turns that are worth handing to a second core
 _LATE = 0.02  # how far behind the line must be for that to pay
@@ -67,7 +66,7 @@ class Engine:
         self._done: queue.SimpleQueue[Turns] = queue.SimpleQueue()
         self._running = 0
         self._shared: Future[None] | None = None
-        self._stopped_at = math.inf
+        self._stopping = False
         self._tended = time.monotonic()
 
     @contextmanager
@@ -95,12 +94,13 @@ class Engine:
 
     def stop(self) -> None:
         """Ask `run` to end. Any thread or signal handler may call this."""
-        self._stopped_at = min(self._stopped_at, time.monotonic())
+        self._stopping = True
 
     def run(self) -> None:
         """Work until `stop`; then work off what has arrived, and checkpoint or end the streams."""
-        while self._round():
-            pass
+        while not self._stopping:
+            self._round()
+        self._read_on()
         now, jobs = time.monotonic(), self.roster.jobs
         for sensor in self.roster.sensors.values():
             sensor.gather()
@@ -139,8 +139,25 @@ class Engine:
         counts |= {name: count for name, count in faults.items() if count}
         return ", ".join(f"{name}: {count:,}" for name, count in counts.items())
 
-    def _round(self) -> bool:
-        """Read, work and write a little; tell whether to go on."""
+    def _read_on(self) -> None:
+        """Take in what came before the stop, without letting a busy sender put it off."""
+        for source in self.sources:
+            source.wind_down()
+        stopped = behind = time.monotonic()
+        while True:
+            now = time.monotonic()
+            self._round()
+            if unread := [source for source in self.sources if source.is_behind]:
+                behind = time.monotonic()
+                if now > stopped + _LONGEST_DRAIN and not any(each.is_owed for each in unread):
+                    address = unread[0].receiver.endpoint.address
+                    log.warning("stopping with messages unread at %s", address)
+                    return
+            elif now > min(behind, stopped + _LONGEST_DRAIN) + _IN_FLIGHT:
+                return
+
+    def _round(self) -> None:
+        """Read, work and write a little."""
         now = time.monotonic()
         heard = False
         for source in self.sources:
@@ -152,18 +169,10 @@ class Engine:
             self.checkpoints.step(self.roster, self._sinks, time.monotonic())
         self._flush()
 
-        unread = [source for source in self.sources if not source.receiver.drained]
-        if behind or any(not source.backlog.is_full for source in unread):
+        if behind or any(each.is_behind and not each.backlog.is_full for each in self.sources):
             self._collect(0)
         else:
             self._collect(_BUSY_NAP if heard or self._line else _IDLE_NAP)
-        if now < self._stopped_at + _IN_FLIGHT:
-            return True
-        unread += [source for source in self.sources if source.backlog.is_full]
-        if unread and now > self._stopped_at + _LONGEST_DRAIN:
-            log.warning("stopping with messages unread at %s", unread[0].receiver.endpoint.address)
-            return False
-        return bool(unread)
 
     def _serve_line(self) -> bool:
         """Give turns to the sensors that are due; tell whether more are."""
@@ -192,7 +201,7 @@ class Engine:
         sensor.queued, sensor.rests_until = False, now + self._settings.max_wait
         sensor.gather()
         for job in self.roster.jobs_of[sensor]:
-            job.arrived = job.arrived or sensor.heard
+            job.arrived = job.arrived or sensor.joined
             self._start(job, now, bundle)
 
     def _start(self, job: Job, now: float, bundle: Turns | None = None) -> None:

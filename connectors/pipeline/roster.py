@@ -9,8 +9,6 @@ from shapewatch.connectors.pipeline.job import Job, Plan
 from shapewatch.connectors.pipeline.reports import Report
 from shapewatch.connectors.pipeline.sensor import Sensor
 
-LONGEST_NAME = 256  # characters
-
 
 class Roster:
     def __init__(self, plans: Sequence[Plan], report: Callable[[Report], None], most: int) -> None:
@@ -27,10 +25,12 @@ class Roster:
         def start(plan: Plan, names: Sequence[str]) -> None:
             state = saved_jobs.get((plan.name, *names))
             if state and state["fingerprint"] != plan.fingerprint:
-                state, changed[plan.name] = None, True
+                state, afresh[plan.name] = None, "its options differ from the checkpoint's"
+            elif not state and any(name in saved_sensors for name in names):
+                afresh.setdefault(plan.name, f"the checkpoint has none for {','.join(names)!r}")
             self._add_job(Job(plan, [self.sensors[name] for name in names], state))
 
-        changed: dict[str, bool] = {}
+        afresh: dict[str, str] = {}
         named = [name for plan in self._plans for name in plan.named_sensors()]
         for name in dict.fromkeys([*named, *saved_sensors]):
             if name in named or self._plans_for(name):
@@ -42,15 +42,13 @@ class Roster:
         for plan in self._plans:
             if plan.kind == "join":
                 start(plan, plan.sensors)
-        for name in changed:
-            log.warning("operator %r starts afresh: its options differ from the checkpoint's", name)
+        for name, why in afresh.items():
+            log.warning("operator %r starts afresh: %s", name, why)
 
     def admit(self, name: str) -> Sensor | None:
         """Return a sensor by name, new if need be; None if no plan wants it."""
         if name in self.sensors:
             return self.sensors[name]
-        if len(name) > LONGEST_NAME:
-            raise ValueError(f"a sensor's name may have {LONGEST_NAME} characters at most")
         if not (plans := self._plans_for(name)):
             return None
         if len(self.sensors) >= self._most:

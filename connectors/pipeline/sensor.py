@@ -11,11 +11,9 @@ import numpy as np
 from shapewatch.connectors.notes import Notes
 from shapewatch.connectors.pipeline.inbox import Backlog, Inbox
 from shapewatch.connectors.pipeline.reports import Loss, Report, Silent
-from shapewatch.connectors.pipeline.sequence import Sequence
+from shapewatch.connectors.pipeline.sequence import LONGEST_LOSS, Sequence
 from shapewatch.feed import Chunk
 from shapewatch.times import Times, unknown_times
-
-LONGEST_LOSS = 10_000_000  # samples; a longer one is reported, and filled up to this
 
 _LEAST_PATIENCE = 30  # seconds
 _PAUSES_OF_PATIENCE = 10
@@ -43,7 +41,7 @@ class Sensor:
         self.queued = False  # whether the engine has it in line to be gathered
         self.rests_until = now  # so that a fast sensor's points gather between turns
         self.silent = False
-        self.heard = now
+        self.heard = self.joined = now  # its last message, and the first of those that wait
         self._pause = 0.0  # the longest recent wait between messages
         self._report = report
         self._notes = Notes()
@@ -54,13 +52,15 @@ class Sensor:
     def accept(
         self, values: "float | array[float]", seq: int | None, times: float | Times | None
     ) -> int:
-        """Take a message's samples and count the new ones, or raise ValueError and take none."""
+        """Take a message's samples and count the new ones."""
         if times is not None:
             kind = "f" if isinstance(times, float) else times.dtype.kind
             if kind != self._time_kind:
                 if self._time_kind:
-                    raise ValueError(f"{self.name!r} has changed its kind of times")
-                self._time_kind = kind
+                    self.warn("times", "has changed its kind of times; its points go on with none")
+                    times = None
+                else:
+                    self._time_kind = kind
         sequence = self.sequence
         if isinstance(values, float):
             if seq is None or (seq == sequence.expected and seq < sequence.next_mark):
@@ -134,7 +134,7 @@ class Sensor:
         """Note a sign of life, on joining the line."""
         if self.position:
             self._pause = max(now - self.heard, _PAUSE_DECAY * self._pause)
-        self.heard, self.silent, self.queued = now, False, True
+        self.joined, self.silent, self.queued = now, False, True
 
     def excuse(self, seconds: float) -> None:
         """Leave time in which nobody listened out of its silence."""

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+LONGEST_LOSS = 10_000_000  # samples; a longer one is reported, and filled up to this
+
 _MARKS_PER_RUN = 16  # the next mark lies a sixteenth of the run so far ahead: some 300 in a year
 
 
@@ -37,6 +39,8 @@ class Sequence:
             verdict = Verdict()
         elif seq >= self.expected:
             verdict = Verdict(lost=seq - self.expected)
+            if verdict.lost > LONGEST_LOSS:  # if it is garbled, all that follows is no repeat
+                self._begin_run()
         else:
             skipped = self._skipped if seq == self._skipped.stop else range(seq, seq)
             if self._agrees(seq, values):
@@ -45,11 +49,14 @@ class Sequence:
                 end = max(end, self.expected)
             else:
                 verdict = Verdict(lost=len(skipped), restarted=True)
-                del self._numbers[:], self._samples[:]
-                self._skipped, self.next_mark = range(0), 0
+                self._begin_run()
         self.expected = end
         self._mark(seq, values)
         return verdict
+
+    def _begin_run(self) -> None:
+        del self._numbers[:], self._samples[:]
+        self._skipped, self.next_mark = range(0), 0
 
     def _agrees(self, seq: int, values: "array[float]") -> bool:
         first = bisect.bisect_left(self._numbers, seq)

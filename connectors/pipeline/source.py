@@ -7,10 +7,11 @@ from shapewatch.connectors.pipeline.inbox import Backlog
 from shapewatch.connectors.pipeline.roster import Roster
 from shapewatch.connectors.pipeline.sensor import Sensor
 from shapewatch.connectors.zeromq.choices import Receiving
-from shapewatch.connectors.zeromq.receiver import Receiver
+from shapewatch.connectors.zeromq.receiver import QUEUED_MESSAGES, Receiver
 
 Line = list[tuple[float, str, Sensor]]  # a heap of the sensors with news, by when they are due
 
+_LONGEST_NAME = 256  # characters
 _REMEMBERED_STRANGERS = 100_000
 _OVERLOAD_SECONDS = 0.5
 
@@ -28,10 +29,28 @@ class Source:
         self._strangers: set[str] = set()
         self._behind = 0.0  # seconds since the socket was last emptied
         self._notes = Notes()
+        self._owed_until = 0  # after a stop, the count of messages that may have come before it
+        self._extra_room = 0  # points of those
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether messages may be waiting unread."""
+        return self.backlog.is_full or not self.receiver.drained
+
+    @property
+    def is_owed(self) -> bool:
+        """Whether its next message may have arrived before a stop."""
+        return self.receiver.messages < self._owed_until
+
+    def wind_down(self) -> None:
+        """Let in all that ZeroMQ may hold by now, however slow the operators are."""
+        self._owed_until = self.receiver.messages + QUEUED_MESSAGES
 
     def read(self, roster: Roster, line: Line, now: float, most: int) -> bool:
         """Pass on some messages, and put their sensors in line. Return whether there were any."""
-        self.backlog.is_full = self.backlog.points >= most
+        if self.is_owed:
+            self._extra_room = self.backlog.points
+        self.backlog.is_full = self.backlog.points >= most + self._extra_room
         if self.backlog.is_full:
             return False
         messages = self.receiver.receive()
@@ -39,24 +58,20 @@ class Source:
             self._behind = 0
         known, points = self._sensors, 0
         for name, values, seq, times in messages:
-            try:
-                sensor = known.get(name) or self._meet(name, roster)
-                if sensor is None:
-                    self.ignored += 1
-                    continue
+            sensor = known.get(name) or self._meet(name, roster)
+            if sensor:
                 if not sensor.queued:
                     sensor.hear(now)
                     heapq.heappush(line, (max(now, sensor.rests_until), sensor.name, sensor))
+                sensor.heard = now
                 points += sensor.accept(values, seq, times)
-            except ValueError as error:
-                self.receiver.reject("refused", str(error))
         self.backlog.points += points
         return bool(messages)
 
     def tend(self, elapsed: float) -> None:
         """Look after the connection, and make it known if messages come faster than they go."""
         self.receiver.tend()
-        if self.receiver.drained and not self.backlog.is_full:
+        if not self.is_behind:
             return
         self._behind += elapsed
         if self._behind > _OVERLOAD_SECONDS:
@@ -71,8 +86,18 @@ class Source:
             )
 
     def _meet(self, name: str, roster: Roster) -> Sensor | None:
-        if name in self._strangers:
+        """Return the sensor of a name that is new here, or count its message as skipped."""
+        try:
+            sensor = None if name in self._strangers else self._admit(name, roster)
+        except ValueError as error:
+            self.receiver.reject("refused", str(error))
             return None
+        self.ignored += sensor is None
+        return sensor
+
+    def _admit(self, name: str, roster: Roster) -> Sensor | None:
+        if len(name) > _LONGEST_NAME:
+            raise ValueError(f"a sensor's name may have {_LONGEST_NAME} characters at most")
         is_surplus = self._only_as and self._sensors
         sensor = None if is_surplus else roster.admit(self._only_as or self._prefix + name)
         if sensor is None:

@@ -20,7 +20,7 @@ def sending(
 ) -> Iterator[Callable[[list[bytes]], object]]:
     """Yield a function that sends a message, and waits while a receiver is behind.
 
-    A publisher drops what it sends before a subscriber has joined, so this waits for them first.
+    It first waits for receivers: a publisher would drop messages, and a paced sender fall behind.
     """
     with (
         endpoint.socket(zmq.PUSH if push else zmq.XPUB) as socket,
@@ -31,7 +31,9 @@ def sending(
         else:
             socket.xpub_nodrop = socket.xpub_verbose = True
         endpoint.attach(socket)
-        if not push:
+        if push:
+            socket.poll(flags=zmq.POLLOUT)
+        else:
             _await_subscribers(socket, subscribers)
         yield socket.send_multipart
         socket.linger = -1  # only after success: Ctrl-C must not wait for a slow receiver
