@@ -1,16 +1,18 @@
 """How long jobs tell whoever is watching how far they have come."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 Listener = Callable[[str, float, float], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("progress_listener", default=None)
+_checker: ContextVar[Callable[[], None] | None] = ContextVar("progress_checker", default=None)
 
 
 def report(task: str, done: float, total: float) -> None:
     """Say that `done` of `total` units of `task` are finished. Call it on the caller's thread."""
+    check()
     if listener := _listener.get():
         listener(task, done, total)
 
@@ -25,13 +27,17 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
-def checking(check: Callable[[], None]) -> AbstractContextManager[None]:
-    """Also call `check` at each of this thread's reports. It may raise, to stop the job."""
-    outer = _listener.get()
+def check() -> None:
+    """Give whoever asked for this job a chance to stop it. Every report does so too."""
+    if checker := _checker.get():
+        checker()
 
-    def listener(task: str, done: float, total: float) -> None:
-        check()
-        if outer:
-            outer(task, done, total)
 
-    return listening(listener)
+@contextmanager
+def checking(checker: Callable[[], None]) -> Iterator[None]:
+    """Call `checker` at this thread's checks. It raises to stop the job."""
+    token = _checker.set(checker)
+    try:
+        yield
+    finally:
+        _checker.reset(token)

@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import json
 import os
 import shutil
 import signal
@@ -16,6 +17,7 @@ import numpy as np
 import pytest
 
 import shapewatch as sw
+from feeds import Sender
 from support import PROGRAM, ROOT, json_rows, machine, run_program
 
 BESIDE_PYTHON = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
@@ -77,7 +79,7 @@ def test_a_live_pipe_prints_each_event_once_and_ends_cleanly_at_sigterm(tmp_path
     series, query = machine(1500), tmp_path / "query.txt"
     np.savetxt(query, series[500:560])
     expected = sorted(sw.match(series, series[500:560], threshold=2, device="cpu").start)
-    command = *PROGRAM, "match", "-", "--query", query, "--threshold", 2, "--every", 600
+    command = *PROGRAM, "match", "-", "--query", query, "--threshold", 2
     with launched(3, *command, "--format", "json") as job:
         job.stdin.write("".join(f"{value!r}\n" for value in series.tolist()))
         job.stdin.flush()
@@ -87,6 +89,24 @@ def test_a_live_pipe_prints_each_event_once_and_ends_cleanly_at_sigterm(tmp_path
         assert job.wait(PATIENCE) == 0
     assert len(expected) > 1
     assert [row["start"] for row in rows if row.get("event") == "match"] == expected
+
+
+def test_a_socket_with_two_sensors_gives_the_one_process_results():
+    feeds = {"left": machine(7000, 1), "right": machine(7000, 2)}
+    options = "--lengths=20:22", "--history=5000", "--every=0.1", "--socket=pull", "--format=json"
+    with Sender() as sender, launched(2, *PROGRAM, "discords", sender.address, *options) as job:
+        for sensor, series in feeds.items():
+            sender.series(sensor, series)
+        latest = {}
+        while [row["points"] for row in latest.values()] != [7000] * 6:
+            row = json.loads(job.stdout.readline())
+            latest[row["sensor"], row["length"]] = row
+        job.send_signal(signal.SIGTERM)
+        job.communicate(timeout=PATIENCE)
+    assert job.returncode == 0
+    for sensor, series in feeds.items():
+        expected = sw.discords(series[2000:], range(20, 23), device="cpu").start + 2000
+        assert [latest[sensor, length]["start"] for length in range(20, 23)] == expected.tolist()
 
 
 @pytest.fixture

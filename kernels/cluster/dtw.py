@@ -30,6 +30,7 @@ from shapewatch.kernels.protocol.dtw import (
 # A fragment should be worth its messages, yet let cutoffs spread and Ctrl-C be heard.
 SHORTEST_SECONDS, LONGEST_SECONDS = 2e-3, 0.25
 FEWEST_WINDOWS = 2048
+_SPACINGS_A_FRAGMENT = 8  # at least, as the rivals on both sides of it are scanned too
 
 Work = tuple[Span | None, Queries, Request]  # no points if the rank still has them
 
@@ -110,6 +111,7 @@ class _Dealer:
         self.windows = self._fragments.left
         # Fragments go out in order, so their hits are no sample from which to foretell the limit.
         self.tally = Tally(queries, request._replace(limit=None), pooled, self.windows)
+        self._fewest = _SPACINGS_A_FRAGMENT * int(queries.spacing.max())
         self._found = 0
         self._in_hand: dict[int, Fragment] = {}
         self._lent: dict[int, range] = {}
@@ -123,7 +125,8 @@ class _Dealer:
             # Small at first, while cutoffs are loose, and at last, so that all end together.
             even = min(2 * self.tally.judged, self._fragments.left // 2) // self._ranks
             least, most = map(self._pace.windows_in, (SHORTEST_SECONDS, LONGEST_SECONDS))
-            fragment = self._in_hand[rank] = self._fragments.cut(min(max(even, least), most))
+            size = max(min(even, most), least, self._fewest)
+            fragment = self._in_hand[rank] = self._fragments.cut(size)
         request = self._request._replace(
             first=fragment.first,
             stop=fragment.stop,

@@ -22,7 +22,7 @@ _LARGE_ARRAY = 1 << 16  # bytes
 _DTYPES = (np.float64, np.float32, np.int64)  # by MessagePack extension code
 _AHEAD = 16  # added to the code of an array that went ahead
 
-give_way: Callable[[], None] = getattr(os, "sched_yield", lambda: None)
+_give_way: Callable[[], None] = getattr(os, "sched_yield", lambda: None)
 
 
 class Tag(IntEnum):
@@ -35,7 +35,7 @@ class Tag(IntEnum):
     FAILED = 5
     CANCELLED = 6
     # Either way:
-    GOODBYE = 7  # the process is exiting
+    GOODBYE = 7  # the process is exiting, or has freed the communicator
     ARRAY = 8  # a large array of the next message, or an empty knock before it
 
 
@@ -51,7 +51,7 @@ def wait_for(is_ready: Callable[[], bool], eager: bool = True) -> None:
     while not is_ready():
         waited = time.monotonic() - began
         if eager and waited < _EAGER_SECONDS:
-            give_way()
+            _give_way()
         else:
             time.sleep(min(waited * _LATENESS, _LONGEST_NAP))
 
@@ -96,6 +96,10 @@ class Mailbox:
             MPI.Request.Waitall(self._sending)
         wait_for(lambda: MPI.Request.Testall(self._sending))
         self._sending.clear()
+
+    def close(self) -> None:
+        self.flush()
+        self._comm.Free()
 
     def has(self, tag: int) -> bool:
         # Some libraries look at the network only after they have answered.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from mpi4py import MPI
 
 from shapewatch.kernels.arrays import Span
-from shapewatch.kernels.cluster.mail import give_way
+from shapewatch.kernels.cluster.interrupts import deferring_interrupts
 from shapewatch.kernels.cluster.node import SharedArray
 from shapewatch.kernels.cluster.team import Call, Shard, Team
 
@@ -76,10 +76,7 @@ class HistoryShard(Shard):
         if (leaders := self.team.node.leaders) == MPI.COMM_NULL:
             return
         for at in range(first, stop, _POINTS_A_BROADCAST):
-            request = leaders.Ibcast(self.shared.values[at : min(at + _POINTS_A_BROADCAST, stop)])
-            while not request.Test():  # it moves only while the ranks keep asking
-                self.team.notice_cancel()
-                give_way()
+            leaders.Bcast(self.shared.values[at : min(at + _POINTS_A_BROADCAST, stop)])
 
 
 class History:
@@ -101,7 +98,8 @@ class History:
         if first < stop:
             shards.own.shared.values[first:stop] = points.values[held.stop - points.start :]
             if shards.team.node.ranks < shards.team.size:
-                shards.ask("relay", first, stop)
+                with deferring_interrupts():  # a broadcast cannot be cancelled
+                    shards.ask("relay", first, stop)
         self._held = range(held.start, points.stop)
         return Place(points.start - held.start, size, points.start)
 

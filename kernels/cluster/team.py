@@ -20,6 +20,7 @@ from typing import Any, cast
 from mpi4py import MPI
 
 from shapewatch.kernels import progress
+from shapewatch.kernels.cluster.interrupts import deferring_interrupts
 from shapewatch.kernels.cluster.mail import Mailbox, Message, Tag, wait_for
 from shapewatch.kernels.cluster.node import Node
 
@@ -28,7 +29,7 @@ Call = tuple[str, Sequence[Any]]  # a shard's method, and its arguments
 
 _ERRORS = (KeyboardInterrupt, MemoryError, ValueError, TypeError, FileNotFoundError, OSError)
 _FAREWELL_SECONDS = 2
-_TEAM_KEY = MPI.Comm.Create_keyval()
+_TEAM_KEY = MPI.Comm.Create_keyval(delete_fn=lambda comm, key, team: team.close())
 
 
 class Shard:
@@ -63,7 +64,8 @@ class Team:
         self._cancels = 0
         self._cancelling: set[int] = set()  # the ranks that have yet to confirm the last cancel
         self._gone: set[int] = set()
-        atexit.register(self._say_goodbye)
+        self._is_closed = False
+        atexit.register(self.close)
 
     def together(
         self, work: Callable[[], Any], stand_in: Callable[[Any], Any] = lambda outcome: None
@@ -72,6 +74,8 @@ class Team:
 
         The others return `stand_in(outcome)`, which must fit in a message.
         """
+        if self._is_closed:
+            raise ValueError("comm has been freed; save an operator first, and load it on another")
         if self.rank:
             return self._serve()
         if self._in_call:
@@ -107,7 +111,7 @@ class Team:
         with self.exchange():
             self.mail.send(self.others, Tag.ORDER, (number, calls, kind, self._take_dropped()))
             self.mail.flush()
-            with progress.checking(self.notice_cancel):
+            with progress.checking(self._notice_cancel):
                 outcomes = [self._obey(number, calls, kind)] * self.size
             for _ in self.others:
                 rank, _, outcomes[rank] = self.next_reply()
@@ -132,7 +136,7 @@ class Team:
                 raise
 
     def order(self, rank: int, number: int, call: Call) -> None:
-        """Within an exchange, give work to one idle rank. It travels while this one awaits replies."""
+        """Within an exchange, give work to one idle rank. It travels during `next_reply`."""
         self.mail.send([rank], Tag.ORDER, (number, [call], None, []))
 
     def next_reply(self, eager: bool = True) -> Message:
@@ -144,7 +148,7 @@ class Team:
             raise _rebuild(*message.body)
         return message
 
-    def notice_cancel(self) -> None:
+    def _notice_cancel(self) -> None:
         """Raise if the order in hand is no longer wanted, as when another rank has failed."""
         if self.rank and self.mail.has(Tag.CANCEL):
             raise _CancelledError
@@ -188,27 +192,32 @@ class Team:
             self.mail.flush()
 
     def _serve(self) -> Any:
-        while not self._gone:
-            _, tag, body = self._receive()
-            if tag == Tag.RETURN:
-                outcome, error, dropped = body
-                self._forget(dropped)
-                if error:
-                    raise _rebuild(*error)
-                return outcome
-            if tag == Tag.CANCEL:
-                self.mail.send([0], Tag.CANCELLED, body)
-            elif tag == Tag.ORDER:
-                self._answer(*body)
-            self.mail.flush()
-        raise _left(0)
+        if self._gone:
+            raise _left(0)
+        message = self._receive()
+        # An order shows that rank 0 is inside the call, so Ctrl-C is its to act on.
+        with deferring_interrupts() if message.tag == Tag.ORDER else contextlib.nullcontext():
+            while message.tag != Tag.RETURN:
+                if message.tag == Tag.GOODBYE:
+                    raise _left(0)
+                if message.tag == Tag.CANCEL:
+                    self.mail.send([0], Tag.CANCELLED, message.body)
+                else:
+                    self._answer(*message.body)
+                self.mail.flush()
+                message = self._receive()
+            outcome, error, dropped = message.body
+            self._forget(dropped)
+            if error:
+                raise _rebuild(*error)
+            return outcome
 
     def _answer(
         self, number: int, calls: list[Call], kind: Kind | None, dropped: list[int]
     ) -> None:
         self._forget(dropped)
         try:
-            with progress.checking(self.notice_cancel):
+            with progress.checking(self._notice_cancel):
                 self.mail.send([0], Tag.REPLY, self._obey(number, calls, kind))
         except _CancelledError:
             pass
@@ -221,10 +230,15 @@ class Team:
         while self.mail.has(Tag.GOODBYE):
             self._receive()
 
-    def _say_goodbye(self) -> None:
-        """At exit, tell the ranks that might wait for this one, and take in all they still send."""
-        if MPI.Is_finalized():
+    def close(self) -> None:
+        """Tell the ranks that might wait for this one, and take in all that they still send.
+
+        This happens when the program frees its communicator, or else at exit.
+        """
+        if self._is_closed or MPI.Is_finalized():
             return
+        self._is_closed = True
+        atexit.unregister(self.close)
         partners = {0} if self.rank else set(self.others)
         # After an uncaught exception they may never come, as they wait for it elsewhere.
         deadline = time.monotonic() + (
@@ -241,7 +255,9 @@ class Team:
         with self._lock:
             self.mail.send(partners, Tag.GOODBYE)
             wait_for(have_left)
-            self.mail.flush()
+            self.mail.close()
+            self.node.leaders.free()
+            self.shards.clear()
 
 
 def _describe(error: BaseException) -> tuple[int, str, str]:

@@ -1,5 +1,8 @@
 """Whatever goes wrong in a collective call is raised on every rank, and the ranks stay usable."""
 
+import os
+import signal
+import threading
 import time
 
 import numpy as np
@@ -9,6 +12,7 @@ from setting import WORLD, on_rank_0, use_small_fragments
 import shapewatch as sw
 from shapewatch.kernels import progress
 from shapewatch.kernels.cluster import dtw, neighbors, node, profiles, team_of
+from shapewatch.kernels.cpu.neighbors import search as search_on_cpu
 from shapewatch.kernels.cpu.pool import usable_cores
 from shapewatch.operators import join
 
@@ -86,6 +90,51 @@ def a_failure_stops_endless_work_elsewhere():
                 sw.snippets(GIVEN, 30, **HOW)
 
 
+def a_failure_stops_a_long_search_for_neighbours():
+    def stuck(*_):
+        time.sleep(0.01)
+        return 0  # no query is done
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search_on_cpu, "scan_tiles", failing if WORLD.rank == 1 else stuck)
+        with pytest.raises(MemoryError, match="planted"):
+            sw.discords(GIVEN, 30, **HOW)
+
+
+def a_caught_ctrl_c_leaves_the_ranks_in_step():
+    focus = neighbors.NeighborShard.focus
+
+    def interrupted(*call):
+        if WORLD.rank:  # it arrives once this rank has replied, and waits
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        else:
+            time.sleep(0.5)
+            signal.raise_signal(signal.SIGINT)
+        return focus(*call)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(neighbors.NeighborShard, "focus", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            sw.discords(GIVEN, 30, **HOW)
+    WORLD.Barrier()
+
+
+def a_freed_communicator_takes_ours_with_it():
+    comm = WORLD.Dup()
+    operator, team = sw.DiscordOperator(30, comm=comm), team_of(comm)
+    comm.Free()
+    assert not team.mail._comm
+    assert not team.node.leaders
+    with pytest.raises(ValueError, match="freed"):
+        operator.poll()
+
+
+def a_wide_spacing_makes_wide_fragments():
+    sent = team_of(WORLD).mail.messages_sent
+    sw.match(GIVEN, SERIES[:30], top=2, spacing=1000, **HOW)
+    assert team_of(WORLD).mail.messages_sent - sent <= 3 * WORLD.size
+
+
 def no_room_for_the_points():
     def full(*_):
         raise OSError(28, "No space left on device")
@@ -128,6 +177,10 @@ for check in (
     too_many_pairs,
     an_exception_on_each_rank,
     a_failure_stops_endless_work_elsewhere,
+    a_failure_stops_a_long_search_for_neighbours,
+    a_caught_ctrl_c_leaves_the_ranks_in_step,
+    a_freed_communicator_takes_ours_with_it,
+    a_wide_spacing_makes_wide_fragments,
     no_room_for_the_points,
     waiting_ranks_sleep,
     ranks_share_the_cores_and_take_turns_at_the_gpus,

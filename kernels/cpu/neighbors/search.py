@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from shapewatch.kernels import progress
 from shapewatch.kernels.arrays import Floats, Ints, Span
 from shapewatch.kernels.cpu.lanes import LANES
 from shapewatch.kernels.cpu.neighbors.scan import Queries, Scanner, scan_tiles
@@ -14,9 +15,14 @@ from shapewatch.kernels.cpu.neighbors.witnesses import (
     group_width,
 )
 from shapewatch.kernels.cpu.pool import parallel_map
-from shapewatch.kernels.protocol.neighbors import NO_NEIGHBOR, Floor, Neighbors, NeighborSettings
+from shapewatch.kernels.protocol.neighbors import (
+    EVIDENCE_BUDGET,
+    NO_NEIGHBOR,
+    Floor,
+    Neighbors,
+    NeighborSettings,
+)
 
-EVIDENCE_BUDGET = 256 * 2**20  # bytes kept between passes; lengths past it are searched afresh
 _TILES_PER_THREAD = 32  # with fewer, waking a thread costs more than it saves
 _WITNESSES_PER_THREAD = 64
 _ENDLESS = 2**62
@@ -134,6 +140,7 @@ class CpuNeighborSearch:
             done = 0
             try:
                 while done < len(starts):
+                    progress.check()
                     done = scan_tiles(self._windows, self._tiles, queries, scanner, done)
             except BaseException:
                 beaten[:] = True  # stops the other threads
