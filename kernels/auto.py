@@ -59,10 +59,7 @@ class _Either(Generic[Primitive]):
     @functools.cached_property
     def _gpu(self) -> Primitive | None:
         gpu = self._backend.gpu()
-        try:
-            return self._make(gpu) if gpu else None
-        except ValueError:  # a memory budget that suits the CPU alone
-            return None
+        return self._make(gpu) if gpu else None
 
     def _start(self, large: bool, call: Callable[[Primitive], Outcome]) -> Outcome:
         """Choose the side with a job's first call, which is the one that allocates."""

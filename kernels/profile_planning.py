@@ -17,14 +17,6 @@ def rescaling(values: Floats) -> float:
     return math.ldexp(1, min(_TOP_EXPONENT - math.frexp(largest)[1], 1023))
 
 
-def too_little_memory(settings: ProfileSettings, memory: int, needed: int) -> ValueError:
-    """Return the error for a budget in which an engine cannot work."""
-    return ValueError(
-        f"memory must be at least {needed:,} bytes for length {settings.length:,} "
-        f"and inner {settings.inner:,}, not {memory:,}; raise memory or inner, or lower length"
-    )
-
-
 def sound_runs(values: Floats, length: int) -> Ints:
     """Return the [first, stop) of each run of windows that are not missing, as rows."""
     holes = np.concatenate(([-1], np.flatnonzero(np.isnan(values)), [len(values)]))

@@ -95,12 +95,12 @@ def test_large_searches_equal_the_cpus(search, gpu):
 def test_work_larger_than_the_gpus_memory(search, gpu, monkeypatch):
     import cupy
 
-    series, pool = gappy_series(140_000), cupy.get_default_memory_pool()
+    series, pool = gappy_series(200_000), cupy.get_default_memory_pool()
     expected = search(series, device=gpu)
     monkeypatch.setattr("shapewatch.kernels.cuda.probe._LEAST_FREE", 0)
     gc.collect()
     pool.free_all_blocks()
-    pool.set_limit(pool.used_bytes() + 2 * series.nbytes)
+    pool.set_limit(pool.used_bytes() + 3 * series.nbytes)
     try:
         assert_same(search(series, device=gpu), expected)
     finally:

@@ -14,6 +14,7 @@ from shapewatch.kernels.cuda.sources import OPTIONS, source
 DeviceArray = Any
 
 WARP, BLOCK = 32, 128  # threads, as in windows.cuh
+_NEVER_SPILLED = 1 << 20  # bytes
 _STAGED_POINTS = 1 << 19
 _STAGING_THREADS = 8
 
@@ -56,7 +57,7 @@ def resident_warps(per_processor: int) -> int:
 def spillable(count: int, dtype: type[np.generic]) -> DeviceArray:
     """Allocate on the GPU, or else in pinned host memory, which kernels read a tile at a time."""
     size = count * np.dtype(dtype).itemsize
-    if size < 2**20 or 2 * size <= free_bytes():
+    if size < _NEVER_SPILLED or 2 * size <= free_bytes():
         return cupy.empty(count, dtype)
     pinned = cupy.cuda.alloc_pinned_memory(size)
     memory = cupy.cuda.UnownedMemory(pinned.ptr, size, pinned, cupy.cuda.Device().id)

@@ -22,7 +22,6 @@ from shapewatch.kernels.profile_planning import (
     greatest_fall,
     rescaling,
     sound_runs,
-    too_little_memory,
     zero_distance,
 )
 from shapewatch.kernels.protocol.profiles import ProfileSettings
@@ -49,8 +48,7 @@ class CudaProfileEngine:
         memory = settings.memory or int(_SHARE_OF_FREE_MEMORY * free_bytes())
         memory = min(memory, free_bytes())
         workspace = 4 * BLOCK * self._floats_a_thread
-        if 2 * workspace > memory:
-            raise too_little_memory(settings, memory, 2 * workspace)
+        # One block's workspace is taken in any case, so that a budget that suits the CPU will do.
         affordable = max(memory // (2 * workspace * settings.sharers), 1)
         blocks = min(resident_warps(_WARPS_A_PROCESSOR) * WARP // BLOCK, affordable)
         self._threads = blocks * BLOCK

@@ -18,7 +18,6 @@ from shapewatch.kernels.profile_planning import (
     greatest_fall,
     rescaling,
     sound_runs,
-    too_little_memory,
     zero_distance,
 )
 from shapewatch.kernels.protocol.profiles import ProfileSettings
@@ -50,7 +49,10 @@ class CpuProfileEngine:
         memory = settings.memory or DEFAULT_MEMORY
         workspace = 4 * height * (width + 32) + 8 * (width * SEEDS + inner)
         if 2 * workspace > memory:
-            raise too_little_memory(settings, memory, 2 * workspace)
+            raise ValueError(
+                f"memory must be at least {2 * workspace:,} bytes for length {settings.length:,} "
+                f"and inner {inner:,}, not {memory:,}; raise memory or inner, or downsample"
+            )
         self._threads = min(threads, memory // (2 * workspace))
         self.budget = memory - self._threads * workspace
         self.cells_at_once = self._threads * _CELLS_A_THREAD
