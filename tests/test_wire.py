@@ -107,6 +107,23 @@ def test_restart_is_found_soon_and_every_point_is_accounted_for(missed):
     assert set(verdicts[found + 1 :]) == {Verdict()}
 
 
+@pytest.mark.parametrize(("wakes", "found"), [(7003, 7003), (15_001, 9001)])
+def test_a_restarted_sensor_that_is_mostly_idle_loses_no_active_sample(wakes, found):
+    sequence, (old, new) = Sequence(), np.zeros((2, 20_000))
+    old[9001] = new[wakes] = 1
+    judge(sequence, 0, old)
+    assert judge(sequence, 0, old) == Verdict(repeated=20_000)
+    assert judge(sequence, 0, new[:found]) == Verdict(repeated=found)
+    assert judge(sequence, found, new[found : found + 1]) == Verdict(lost=found, restarted=True)
+
+
+def test_samples_lost_while_idle_need_not_be_idle_in_a_replay():
+    sequence = Sequence()
+    judge(sequence, 0, [0, 0])
+    judge(sequence, 4, [0, 0])
+    assert judge(sequence, 0, [0, 0, 1, 1, 0, 0, 0]) == Verdict(repeated=6)
+
+
 def test_one_garbled_number_does_not_make_repeats_of_all_that_follows():
     sequence = Sequence()
     judge(sequence, 0, [1, 2])

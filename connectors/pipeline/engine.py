@@ -34,6 +34,7 @@ _WORK_SLICE = 0.005  # of brief turns between two looks at the sockets
 _TEND_EVERY = 0.25
 _IN_FLIGHT = 0.05  # for how long an emptied queue may still fill with what was sent before a stop
 _LONGEST_DRAIN = 5  # how long after a stop a sender may keep it from emptying
+_LONG_LAG = 1  # past which a stop takes long enough to need explaining
 _BUNDLE = 64  # brief turns that are worth handing to a second core
 _LATE = 0.02  # how far behind the line must be for that to pay
 
@@ -100,6 +101,8 @@ class Engine:
         """Work until `stop`; then work off what has arrived, and checkpoint or end the streams."""
         while not self._stopping:
             self._round()
+        if self.lag() > _LONG_LAG:
+            log.info("stopping once what has arrived is worked off")
         self._read_on()
         now, jobs = time.monotonic(), self.roster.jobs
         for sensor in self.roster.sensors.values():

@@ -22,7 +22,8 @@ class Sequence:
 
     Numbers that step back are a sender repeating itself, or one that has restarted, and only the
     samples can tell which. So a few are kept as marks, most densely at the start of the run: a
-    message that contradicts one begins a new run.
+    message that contradicts one begins a new run. Two runs of an idle sensor would agree, so the
+    first mark stands for every sample up to the second, which waits for the first change.
     """
 
     def __init__(self) -> None:
@@ -41,6 +42,9 @@ class Sequence:
             verdict = Verdict(lost=seq - self.expected)
             if verdict.lost > LONGEST_LOSS:  # if it is garbled, all that follows is no repeat
                 self._begin_run()
+            elif verdict.lost and len(self._numbers) == 1:  # the lost ones may not have been idle
+                self._numbers.append(self.expected - 1)
+                self._samples.append(self._samples[0])
         else:
             skipped = self._skipped if seq == self._skipped.stop else range(seq, seq)
             if self._agrees(seq, values):
@@ -62,13 +66,20 @@ class Sequence:
         first = bisect.bisect_left(self._numbers, seq)
         stop = bisect.bisect_left(self._numbers, seq + len(values))
         sent = [values[number - seq] for number in self._numbers[first:stop]]
-        return seq + len(values) > self._numbers[0] and np.array_equal(
-            sent, self._samples[first:stop], equal_nan=True
+        idle_until = self._numbers[1] if len(self._numbers) > 1 else self.next_mark
+        idle = values[max(0, self._numbers[0] + 1 - seq) : max(0, idle_until - seq)]
+        return (
+            seq + len(values) > self._numbers[0]
+            and idle.count(self._samples[0]) == len(idle)
+            and np.array_equal(sent, self._samples[first:stop], equal_nan=True)
         )
 
     def _mark(self, seq: int, values: "array[float]") -> None:
         number = max(self.next_mark, seq)
         while number < seq + len(values):
+            if len(self._samples) == 1 and values[number - seq] == self._samples[0]:
+                number += 1
+                continue
             self._numbers.append(number)
             self._samples.append(values[number - seq])
             number += 1 + (number - self._numbers[0]) // _MARKS_PER_RUN
