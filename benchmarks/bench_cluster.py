@@ -32,12 +32,12 @@ def cycles(count: int, seed: int) -> np.ndarray:
     return size * np.sin(speed.cumsum() / 30) + 0.1 * rng.standard_normal(count)
 
 
-def discords(count: int) -> Callable[..., Any]:
+def discords(count: int, longest: int = 128) -> Callable[..., Any]:
     series = random_walk(count)
-    return lambda **how: sw.discords(series, range(64, 129), **how)
+    return lambda **how: sw.discords(series, range(64, longest + 1), **how)
 
 
-def hard_match(count: int) -> Callable[..., Any]:
+def noise_match(count: int) -> Callable[..., Any]:
     series, query = white_noise(count), white_noise(256, seed=1)
     return lambda **how: sw.match(series, query, **how)
 
@@ -65,7 +65,7 @@ def join(count: int) -> Callable[..., Any]:
 # By name: what makes the job, its points, and the target.
 JOBS: dict[str, tuple[Callable[[int], Callable[..., Any]], int, float | None]] = {
     "discords, random walk, lengths 64:128": (discords, 2_000_000, 8),
-    "match, white noise, query 256": (hard_match, 8_000_000, 12),
+    "match, white noise, query 256": (noise_match, 8_000_000, 12),
     "match, noisy cycles, query 1,024": (match, 20_000_000, 12),
     "match, random walk, query 512, band 0.2": (easy_match, 100_000_000, 12),
     "snippets, length 240": (snippets, 120_000, 12),
@@ -140,12 +140,16 @@ def traffic() -> None:
 
 def peak_memory(comm: Any) -> Any:
     peaks = {}
-    jobs = {discords: 1_000_000, easy_match: 20_000_000, snippets: 80_000, join: 100_000}
-    for make, count in jobs.items():
+    for name, make, count in (
+        ("discords", lambda count: discords(count, longest=65), 1_000_000),
+        ("match", easy_match, 10_000_000),
+        ("snippets", snippets, 60_000),
+        ("join", join, 40_000),
+    ):
         job = on_rank_0(make, count, comm)
         tracemalloc.start()
         job(comm=comm, **ONE_THREAD)
-        peaks[f"{make.__name__}, {count:,} points"] = tracemalloc.get_traced_memory()[1]
+        peaks[f"{name}, {count:,} points"] = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     return peaks
 

@@ -1,6 +1,7 @@
 """Collective calls give the one-process answers: `answers.py FOLDER`, on any number of ranks."""
 
 import contextlib
+import functools
 import gc
 import io
 import os
@@ -91,6 +92,15 @@ def winners_at_every_place_around_an_edge():
         assert WORLD.rank or (found.start[0], found.distance[0]) == (start, 0)
     found = sw.discords(on_rank_0(PLANTED), 32, normalize=False, **SPREAD)
     assert WORLD.rank or found.start[0] < 2 * BLOCK < found.start[0] + 32
+
+
+def blocks_with_points_but_no_window():
+    for count in (BLOCK, BLOCK + 1, BLOCK + 17, BLOCK + 33, 2 * BLOCK + 9):
+        for normalize in (True, False):
+            search = functools.partial(sw.discords, lengths=[8, 33], top=9, normalize=normalize)
+            found = search(on_rank_0(PLANTED[:count]), **SPREAD)
+            if not WORLD.rank:
+                assert_same(found, search(PLANTED[:count], **ALONE), f"{count} points")
 
 
 def push(operator, values):
@@ -189,6 +199,7 @@ with pytest.MonkeyPatch.context() as environment:
     for check in (
         one_call_functions,
         winners_at_every_place_around_an_edge,
+        blocks_with_points_but_no_window,
         streams_and_checkpoints,
         commands_on_files,
         large_messages,

@@ -52,10 +52,11 @@ class Tiles(NamedTuple):
 
 @kernel(inner=True)
 def tile_range(windows: Windows, tile: int) -> tuple[int, int]:
-    """Return a tile's first window, and the one after its last."""
+    """Return a tile's first window, and the one after its last. It may have none."""
     first, count = windows.firsts[tile], len(windows.points) - windows.length + 1
     stop = first + TILE if first + TILE < count else count
-    return first if first > 0 else 0, stop
+    first = first if first > 0 else 0
+    return first, stop if stop > first else first
 
 
 @kernel(inner=True)

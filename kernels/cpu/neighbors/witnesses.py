@@ -196,6 +196,7 @@ def adopt_witnesses(
     """Record the neighbours found for those of `starts` in a range of tiles, and spread them."""
     count = len(windows.points) - windows.length + 1
     first, stop = tile_range(windows, share[0])[0], tile_range(windows, share[1] - 1)[1]
+    stop = min(stop, count)
     for k in range(len(starts)):
         i, distance = starts[k] - bounds.start, found.distances[k]
         tile = tile_at(windows, i)
