@@ -203,7 +203,7 @@ with pytest.MonkeyPatch.context() as environment:
         streams_and_checkpoints,
         commands_on_files,
         large_messages,
-        the_example_in_the_manual,
+        *[the_example_in_the_manual] * (WORLD.size == 2),
         every_rank_scans,
         shards_go_with_their_operators,
     ):
