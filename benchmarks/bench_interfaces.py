@@ -151,7 +151,7 @@ def start_up() -> None:
                 run([*PROGRAM, verb, file, *rest], NUMBA_CACHE_DIR=f"{folder}/{verb}")
 
             show(f"{verb}: the first ever", wall_seconds(command, repeats=1), "s", at_most=20)
-            show("  warm, over importing numba and pandas", wall_seconds(command) / imports, at_most=3)
+            show("  warm, over importing numba, pandas", wall_seconds(command) / imports, at_most=3)
 
 
 PARTS = [table, start_up]

@@ -6,6 +6,7 @@ Suite NAME is the file `bench_NAME.py`, and its parts are the functions in its `
 import importlib
 import os
 import sys
+import warnings
 from pathlib import Path
 
 # Peers are timed on one thread, and read these settings when they are imported.
@@ -16,6 +17,7 @@ for setting in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
 def main(names: list[str]) -> int:
     import harness
 
+    warnings.simplefilter("ignore", FutureWarning)  # the peers' own
     files = sorted(Path(__file__).parent.glob("bench_*.py"))
     for name in names or [path.stem.removeprefix("bench_") for path in files]:
         suite, _, wanted = name.partition(".")

@@ -15,7 +15,7 @@ def exercise(x, indices, out):
     lanes.store(out, 16, lanes.muladd(a, 3, lanes.sqrt(abs(b))))
     lanes.store(out, 32, lanes.maximum(a, 0) + lanes.minimum(a, b))
     lanes.store(out, 48, lanes.select(a < b, a, 7) + lanes.if_less(a, 0, b, 1))
-    lanes.store(out, 64, lanes.shift_in(9, a) + lanes.spread(x[0]))
+    lanes.store(out, 64, a + lanes.spread(x[0]))
     lanes.store(out, 80, lanes.gather(x, lanes.load(indices, 0)))
     lanes.store(out, 96, lanes.load_padded(x, 35, 8) + lanes.load_padded(x, 24, 8))
     wide = lanes.convert(lanes.convert(a, np.float32), np.float64)
@@ -36,7 +36,7 @@ def test_operations_agree_with_numpy(dtype):
         a * 3 + np.sqrt(abs(b)),
         np.maximum(a, 0) + np.minimum(a, b),
         np.where(a < b, a, 7) + np.where(a < 0, b, 1),
-        np.r_[9, a[:-1]] + x[0],
+        a + x[0],
         x[indices],
         np.r_[x[35:], [8] * 11] + x[24:],
     ]

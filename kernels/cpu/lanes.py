@@ -232,13 +232,6 @@ def select(_: Any, bits: Any, then: Any, otherwise: Any) -> Any:
 
 
 @_operation
-def shift_in(_: Any, number: Any, vector: Any) -> Any:
-    """Move every lane up by one, and put the number in lane 0."""
-    order = [0, *range(LANES, 2 * LANES - 1)]
-    return _lanewise(lambda builder, a, b: _shuffle(builder, a, b, order), number, vector)
-
-
-@_operation
 def lane(_: Any, vector: Any, index: Any) -> Any:
     """Return one lane's number."""
 

@@ -196,14 +196,22 @@ def _score(
     query: Floats32, points: Floats32, weight: Floats32, bias: Floats32, scores: Floats32
 ) -> None:
     """Score each window, and give −inf to the rest of the last vector."""
-    count = len(weight)
+    count, length = len(weight), len(query)
     for at in range(0, count, 4 * LANES):  # four vectors hide the multiply-add's latency
         a = b = c = d = spread(np.float32(0))
-        for k in range(len(query)):
+        # Unaligned loads are the bottleneck. Vectors b and d need the points of a and c, but
+        # LANES terms earlier, so one load serves two.
+        for k in range(min(LANES, length)):
             a = muladd(query[k], load(points, at + k), a)
-            b = muladd(query[k], load(points, at + k + LANES), b)
             c = muladd(query[k], load(points, at + k + 2 * LANES), c)
-            d = muladd(query[k], load(points, at + k + 3 * LANES), d)
+            tail = np.uint64(length - 1 - k)
+            b = muladd(query[tail], load(points, at + length - 1 - k + LANES), b)
+            d = muladd(query[tail], load(points, at + length - 1 - k + 3 * LANES), d)
+        later = query[LANES:]
+        for k in range(len(later)):
+            near, far = load(points, at + k + LANES), load(points, at + k + 3 * LANES)
+            a, b = muladd(later[k], near, a), muladd(query[k], near, b)
+            c, d = muladd(later[k], far, c), muladd(query[k], far, d)
         store(scores, at, a)
         store(scores, at + LANES, b)
         store(scores, at + 2 * LANES, c)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shapewatch.kernels import progress
-from shapewatch.kernels.arrays import Floats, Ints, Span
+from shapewatch.kernels.arrays import Flags, Floats, Ints, Span
 from shapewatch.kernels.cpu.lanes import LANES
 from shapewatch.kernels.cpu.neighbors.scan import Queries, Scanner, scan_tiles
 from shapewatch.kernels.cpu.neighbors.tiles import TILE, Tiles, Windows
@@ -12,9 +12,8 @@ from shapewatch.kernels.cpu.neighbors.witnesses import (
     Evidence,
     adopt_witnesses,
     find_suspects,
-    group_width,
 )
-from shapewatch.kernels.cpu.pool import parallel_map
+from shapewatch.kernels.cpu.pool import parallel_map, threads_worth
 from shapewatch.kernels.protocol.neighbors import (
     EVIDENCE_BUDGET,
     NO_NEIGHBOR,
@@ -23,8 +22,9 @@ from shapewatch.kernels.protocol.neighbors import (
     NeighborSettings,
 )
 
-_TILES_PER_THREAD = 32  # with fewer, waking a thread costs more than it saves
-_WITNESSES_PER_THREAD = 64
+# Rough costs in seconds, by which threads are chosen.
+_OPENING_A_TILE, _READING_A_TILE, _A_TERM_OF_A_TILE, _ADOPTING = 1e-5, 5e-7, 3e-8, 2e-6
+_QUERIES_A_FULL_SCAN = 50  # most are beaten early
 _ENDLESS = 2**62
 _NO_SUSPECTS = Floor(np.empty(0, np.int64), np.array([np.inf]))
 
@@ -58,12 +58,12 @@ class CpuNeighborSearch:
         opened = np.zeros(self._tile_count, np.bool_)
         self._bounds = Bounds(self._points.start, self._block, opened, self._distance)
         self._evidence = self._evidence_for(length)
-        self._find(_NO_SUSPECTS, self._evidence.oldest < self._points.start)
+        self._find(_NO_SUSPECTS, self._evidence.oldest < self._points.start, _OPENING_A_TILE)
         return int(self._evidence.missing.sum()), int(self._evidence.flat.sum())
 
     def suspects(self, floor: Floor, count: int) -> Ints:
         floor = Floor(floor.edges - self._points.start, floor.levels)
-        found = self._find(floor, self._evidence.peak >= floor.levels.min())
+        found = self._find(floor, self._evidence.peak >= floor.levels.min(), _READING_A_TILE)
         slots = found[np.argsort(-self._distance[found], kind="stable")[:count]]
         return self._firsts[slots // TILE] + slots % TILE + self._points.start
 
@@ -75,7 +75,7 @@ class CpuNeighborSearch:
         return Neighbors(np.where(distances < np.inf, neighbors + origin, NO_NEIGHBOR), distances)
 
     def adopt(self, starts: Ints, levels: Floats, found: Neighbors) -> None:
-        threads = min(self._threads_for(len(starts) // _WITNESSES_PER_THREAD), self._tile_count)
+        threads = min(threads_worth(len(starts) * _ADOPTING, self._threads), self._tile_count)
         state = self._windows, self._evidence, self._bounds
 
         def adopt_in(share: int) -> None:
@@ -110,27 +110,27 @@ class CpuNeighborSearch:
         self._is_kept = keep
         return evidence
 
-    def _find(self, floor: Floor, wanted: np.ndarray) -> Ints:
-        tiles = np.flatnonzero(wanted)
-        threads = self._threads_for(len(tiles) // _TILES_PER_THREAD)
+    def _find(self, floor: Floor, wanted: Flags, seconds_each: float) -> Ints:
+        (tiles,) = wanted.nonzero()
+        threads = threads_worth(len(tiles) * seconds_each, self._threads)
         state = self._windows, self._tiles, self._evidence, self._bounds
+        group = self._windows.length // 6 + 4  # about how many in a row one new witness serves
 
         def find_in(part: Ints) -> Ints:
-            found = np.empty(len(part) * (TILE // group_width(self._windows.length) + 1), np.int64)
-            return found[: find_suspects(*state, floor, part, np.empty(3 * TILE), found)]
+            found = np.empty(len(part) * (TILE // group + 1), np.int64)
+            return found[: find_suspects(*state, floor, part, group, np.empty(3 * TILE), found)]
 
         if threads == 1:
             return find_in(tiles)
         return np.concatenate(parallel_map(find_in, np.array_split(tiles, 2 * threads), threads))
 
     def _scan(self, starts: Ints, levels: Floats, since: int) -> tuple[Ints, Floats]:
-        length, tiles = (
-            self._windows.length,
-            self._tile_count - int(self._firsts.searchsorted(since)),
-        )
+        length = self._windows.length
+        tiles = self._tile_count - int(self._firsts.searchsorted(since))
         beaten = np.zeros(len(starts), np.bool_)
         queries = Queries(starts, levels, self._evidence.lag, beaten, since)
-        threads = self._threads_for(tiles * len(starts) * length // (64 * _TILES_PER_THREAD))
+        scans = 1 + len(starts) / _QUERIES_A_FULL_SCAN if levels.any() else len(starts)
+        threads = threads_worth(scans * tiles * length * _A_TERM_OF_A_TILE, self._threads)
         neighbors = np.full((threads, len(starts)), NO_NEIGHBOR)
         distances = np.full((threads, len(starts)), np.inf)
 
@@ -151,6 +151,3 @@ class CpuNeighborSearch:
             return neighbors[0], distances[0]
         best = np.lexsort((neighbors, distances), axis=0)[0], np.arange(len(starts))
         return neighbors[best], distances[best]
-
-    def _threads_for(self, shares: int) -> int:
-        return max(1, min(self._threads, shares))

@@ -52,12 +52,6 @@ class Bounds(NamedTuple):
 
 
 @kernel()
-def group_width(length: int) -> int:
-    """Return about how many windows in a row one new witness serves."""
-    return length // 3 + 4
-
-
-@kernel()
 def find_suspects(
     windows: Windows,
     tiles: Tiles,
@@ -65,12 +59,13 @@ def find_suspects(
     bounds: Bounds,
     floor: Floor,
     part: Ints,
+    group: int,
     scratch: Floats,
     found: Ints,
 ) -> int:
     """Open the tiles in `part` (ascending) that need it, and list the suspects in them.
 
-    Of the suspects within `group_width` of each other, only the one with the greatest bound is
+    Of the suspects within `group` of each other, only the one with the greatest bound is
     listed. The floor's edges are window indices. Returns how many slots were put in `found`.
     """
     edges, levels, distance = floor.edges, floor.levels, bounds.distance
@@ -101,7 +96,7 @@ def find_suspects(
                 if not _is_suspect(windows, evidence, distance, i, i + shift, levels[step]):
                     continue
                 if i >= group_stop:
-                    found[count], group_stop = i + shift, i + group_width(windows.length)
+                    found[count], group_stop = i + shift, i + group
                     count += 1
                 elif distance[i + shift] > distance[found[count - 1]]:
                     found[count - 1] = i + shift
@@ -143,7 +138,7 @@ def _open_tile(
 
     oldest, k = first, 0
     while k < len(lags):
-        i, lag = first + k, lags[k] + 0  # widened, so that callees compile once
+        i, lag = first + k, lags[k] + 0  # as 64 bits, so that callees compile once
         if abs(lag) >= length and 0 <= i + lag <= last:
             run = _run_length(lags[k : last - lag - first + 1])
             bound_diagonal(windows, i, lag, distance[k : k + run], scratch)
