@@ -18,7 +18,8 @@ Job = Callable[..., Any]
 
 
 def on_gpu(label: str, job: Job, at_most: float | None = None, repeats: int = 3) -> float:
-    job(device="cuda")
+    if repeats > 1:  # the long jobs come after others that compile their kernels
+        job(device="cuda")
     seconds = wall_seconds(lambda: job(device="cuda"), repeats)
     show(f"{label}: GPU", 1000 * seconds, "ms", at_most=at_most and 1000 * at_most)
     return seconds

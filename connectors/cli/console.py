@@ -1,7 +1,7 @@
 """What goes to standard error: messages, progress bars, and a word while kernels compile."""
 
 import functools
-import time
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -33,13 +33,21 @@ def warn(message: str) -> None:
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """Show a bar, with the time left, for each task that reports progress."""
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+    from rich.progress import (
+        BarColumn,
+        Progress,
+        TaskProgressColumn,
+        TimeElapsedColumn,
+        TimeRemainingColumn,
+    )
 
     console = _standard_error()
     bars = Progress(
         "{task.description}",
         BarColumn(),
         TaskProgressColumn(),
+        TimeElapsedColumn(),
+        "gone,",
         TimeRemainingColumn(),
         "left",
         console=console,
@@ -49,19 +57,20 @@ def showing_progress() -> Iterator[None]:
         disable=not console.is_terminal,
     )
     tasks: dict[str, Any] = {}
-    visible_from = time.monotonic() + _QUIET_SECONDS
+    starter = threading.Timer(_QUIET_SECONDS, bars.start)  # a step may take minutes
 
     def update(task: str, done: float, total: float) -> None:
         if task not in tasks:
             tasks[task] = bars.add_task(task)
         bars.update(tasks[task], completed=done, total=total, visible=done < total)
-        if time.monotonic() > visible_from:
-            bars.start()
 
+    starter.start()
     try:
         with progress.listening(update):
             yield
     finally:
+        starter.cancel()
+        starter.join()
         if bars.live.is_started:
             bars.stop()
 
