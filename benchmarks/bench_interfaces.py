@@ -33,7 +33,7 @@ def series_of(kind: str, count: int) -> np.ndarray:
         series[white_noise(count) > (3.1 if kind == "gappy" else np.inf)] = np.nan  # 1 in 1,000
         return series
     noise = white_noise(count, seed=3)
-    return {"noise": noise, "walk": noise.cumsum(), "integers": np.round(noise / 2)}[kind]
+    return {"noise": noise, "walk": noise.cumsum(), "integers": np.round(2 * noise)}[kind]
 
 
 def command_seconds(arguments: list[Any], senders: list[list[Any]]) -> float:
@@ -60,10 +60,10 @@ def settings(name: str, kind: str, count: int, folder: Path) -> tuple[list, dict
         np.save(folder / "query.npy", query)
         return [a], {"query": query, "top": 5}, ["--query", folder / "query.npy", "--top", 5]
     if name == "join":
-        best = sw.join(a, b, top=100, max_length=1000, threads=1).distance
+        best = sw.join(a, b, top=100, max_length=1000, within=2000, threads=1).distance
         threshold = float(np.median(best)) if len(best) else 0.0
-        options = {"threshold": threshold, "max_length": 1000}
-        return [a, b], options, ["--threshold", threshold, "--max-length", 1000]
+        options = {"threshold": threshold, "max_length": 1000, "within": 2000}
+        return [a, b], options, ["--threshold", threshold, "--max-length", 1000, "--within", 2000]
     if name == "discords":
         return [a], {"lengths": range(64, 73)}, ["--lengths", "64:72"]
     return ([a], {"length": 100}, ["--length", 100]) if name == "snippets" else ([a], {}, [])

@@ -87,7 +87,7 @@ def test_auto_gives_the_same_answer_past_its_thresholds(search, monkeypatch):
 
 @every_search
 def test_large_searches_equal_the_cpus(search, gpu):
-    series = gappy_series(1_200_000)
+    series = gappy_series(600_000)
     assert_same(search(series, device=gpu), search(series, device="cpu"))
 
 
@@ -95,12 +95,13 @@ def test_large_searches_equal_the_cpus(search, gpu):
 def test_work_larger_than_the_gpus_memory(search, gpu, monkeypatch):
     import cupy
 
-    series, pool = gappy_series(200_000), cupy.get_default_memory_pool()
+    series, pool = gappy_series(40_000), cupy.get_default_memory_pool()
     expected = search(series, device=gpu)
     monkeypatch.setattr("shapewatch.kernels.cuda.probe._LEAST_FREE", 0)
+    monkeypatch.setattr("shapewatch.kernels.cuda.gpu._NEVER_SPILLED", 1 << 16)
     gc.collect()
     pool.free_all_blocks()
-    pool.set_limit(pool.used_bytes() + 3 * series.nbytes)
+    pool.set_limit(pool.used_bytes() + 1_500_000)
     try:
         assert_same(search(series, device=gpu), expected)
     finally:

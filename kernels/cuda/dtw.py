@@ -24,16 +24,18 @@ from shapewatch.kernels.protocol.dtw import Hits, Queries, Request, ScanSettings
 _WARPS_A_PROCESSOR = 16
 _USUAL_CANDIDATES = 1 << 18
 _CELLS_A_LAUNCH = 1 << 42  # were none pruned; so that Ctrl-C is prompt
+_MOST_SETTLERS = 3  # waking more takes longer than a batch's confirmations
 _PLACE_BITS = 40
 _TALLY = 4  # words
 
 
 class CudaDtwScan(SiftingScan):
+    first_batch = 32  # fewer would leave most of the GPU idle
     batch_windows = 1 << 25
 
     def __init__(self, settings: ScanSettings, threads: int) -> None:
         super().__init__(settings)
-        self.settlers = threads
+        self._threads, self.settlers = threads, min(threads, _MOST_SETTLERS)
         self._kernels = Kernels("dtw")
         self._warps = resident_warps(_WARPS_A_PROCESSOR)
         self._uploaded: tuple[Plan, list[DeviceArray]] | None = None
@@ -48,7 +50,7 @@ class CudaDtwScan(SiftingScan):
     def sift(self, job: Job, pieces: Ints, cutoffs: Cutoffs) -> Candidates:
         if self._points is None:
             self._points = spillable(len(job.points), np.float64)
-            upload(job.points, self._points, self.settlers)
+            upload(job.points, self._points, self._threads)
         longest = int(job.queries.lengths.max())
         groups = len(pieces) * -(-int((pieces[:, END] - pieces[:, BEGIN]).max()) // WARP)
         warps = min(self._warps, groups, free_bytes() // (16 * WARP * longest))

@@ -117,4 +117,6 @@ class CudaNeighborSearch:
         queries = np.empty(len(starts), _QUERY)
         queries["window"], queries["level"] = starts - self._points.start, levels
         queries["distance"], queries["neighbor"] = distances, neighbors
-        return cupy.asarray(queries.view(np.int64))
+        on_device = spillable(4 * len(starts), np.int64)
+        on_device.set(queries.view(np.int64))
+        return on_device

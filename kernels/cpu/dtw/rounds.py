@@ -51,6 +51,7 @@ class SiftingScan(ABC):
 
     workers = 1  # threads that may call `sift` at once
     settlers = 1  # threads that settle what one call found
+    first_batch = 1  # pieces, while cutoffs are loose
     batch_windows = 1 << 19  # the most that one call of `sift` is given, unless one piece has more
 
     def __init__(self, settings: ScanSettings) -> None:
@@ -167,7 +168,7 @@ class SiftingScan(ABC):
         )
         largest = -(-len(pieces) // shares)
         order = np.argsort(np.arange(len(pieces), dtype=np.uint32) * _GOLDEN_RATIO)
-        batches, taken, size = [], 0, 1 if gradual else largest
+        batches, taken, size = [], 0, min(self.first_batch, largest) if gradual else largest
         while taken < len(pieces):
             batch = order[taken : taken + size]
             batches.append(pieces[batch[np.argsort(pieces[batch, QUERY], kind="stable")]])
