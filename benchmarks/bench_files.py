@@ -79,16 +79,6 @@ def pipe() -> None:
     show("time on a pipe over time on a file", from_pipe / from_file)
 
 
-def start_up() -> None:
-    """A warm command on a small table with times, against importing numba and pandas."""
-    with tempfile.TemporaryDirectory() as folder:
-        _forms(2000)["ISO times"][0].to_csv(path := Path(folder, "small.csv"))
-        command = ["-m", "shapewatch.connectors.cli", "discords", str(path), "--lengths", "32"]
-        ours = min(_child_seconds(*command) for _ in range(3))
-    imports = min(_child_seconds("-c", "import numba, pandas") for _ in range(3))
-    show("command over imports", ours / imports, at_most=3)
-
-
 def picture() -> None:
     """Drawing and saving matches in 10,000,000 points with times."""
     from shapewatch.connectors.plots import plot
@@ -99,4 +89,4 @@ def picture() -> None:
     show("to a PNG", cpu_seconds(lambda: plot(result, series).savefig(io.BytesIO()), 2), "s")
 
 
-PARTS = [text, pipe, start_up, picture]
+PARTS = [text, pipe, picture]

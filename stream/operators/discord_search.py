@@ -50,16 +50,21 @@ class DiscordSearch:
         settled = self._update_proofs(length) or self._seed()
         winners = self._pick(settled, length)
         floor = self._floor(winners, length)
-        batch = self._neighbors.width * (128 if settled or self._threshold is not None else 1)
+        # A survivor costs a full scan, which a higher floor might have spared. So while the floor
+        # is a poor one, the likeliest suspects go first in small groups.
+        is_trusted, width = bool(settled) or self._threshold is not None, self._neighbors.width
+        batch = width * (128 if is_trusted else 1)
         while len(starts := self._neighbors.suspects(floor, batch)):
-            survivors = self._settle(starts, floor)
-            settled += survivors
-            if survivors and self._threshold is None:
-                winners = self._pick(settled, length)
-                floor = self._floor(winners, length)
-            # A survivor costs a full scan, which a higher floor might have spared.
+            before, group = len(settled), batch if is_trusted else 8 * width
+            while len(starts):
+                survivors = self._settle(starts[:group], floor)
+                settled += survivors
+                if survivors and self._threshold is None:
+                    winners = self._pick(settled, length)
+                    floor = self._floor(winners, length)
+                starts, group = starts[group:], 2 * group
             floor_can_rise = self._threshold is None and len(winners) == self._top
-            if 16 * len(survivors) < batch or not floor_can_rise:
+            if 16 * (len(settled) - before) < batch or not floor_can_rise:
                 batch = min(2 * batch, _LARGEST_BATCH)
         self._previous = winners = self._pick(settled, length)
         self._proved[length] = self._points.stop - length + 1, winners
