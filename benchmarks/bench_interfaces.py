@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 import shapewatch as sw
-from harness import cpu_seconds, random_walk, real_series, show, wall_seconds, white_noise
+from harness import cpu_seconds, real_series, show, wall_seconds, white_noise
 from shapewatch.kernels.cpu.pool import usable_cores
 
 PROGRAM = [sys.executable, "-m", "shapewatch.connectors.cli"]
@@ -138,7 +138,9 @@ def start_up() -> None:
 
     imports = wall_seconds(lambda: run([sys.executable, "-c", "import numba, pandas"]))
     with tempfile.TemporaryDirectory() as folder:
-        np.savetxt(file := f"{folder}/walk.txt", random_walk(2000))
+        np.savetxt(
+            file := f"{folder}/sine.txt", np.sin(np.arange(2000) / 9) + white_noise(2000) / 9
+        )
         for verb, *rest in (
             ["discords", "--lengths", "64:128"],
             ["match", "--query-range", "0:128"],
