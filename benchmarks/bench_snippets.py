@@ -14,7 +14,7 @@ import shapewatch as sw
 from harness import cpu_seconds, random_walk, real_series, show, wall_seconds, white_noise
 
 HISTORY, LENGTH = 100_000, 240
-POINT_BYTES = 90 + 8 * 3  # beside the budget, for the points and three snippets
+POINT_BYTES = 50 + 8 * 3  # beside the budget, for the points and three snippets
 PEER_SECONDS = 10  # for each size; STUMPY would take a quarter of an hour on the largest
 
 PAPER_SIZES = [
