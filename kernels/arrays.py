@@ -25,3 +25,9 @@ class Span(NamedTuple):
     @property
     def stop(self) -> int:
         return self.start + len(self.values)
+
+
+def ramps(counts: Ints) -> Ints:
+    """Return 0, 1, … count − 1 for each count, end to end."""
+    firsts: Ints = np.repeat(counts.cumsum() - counts, counts)
+    return np.arange(len(firsts)) - firsts

@@ -96,7 +96,7 @@ class _AutoNeighborSearch(_Either[NeighborSearch]):
 class _AutoDtwScan(_Either[DtwScan]):
     def scan(self, points: Span, queries: Queries, request: Request) -> Hits:
         windows = np.maximum(request.stop - request.first, 0).astype(np.float64)
-        cells = (windows * queries.lengths * (2 * queries.radius + 1)).sum()
+        cells = (windows * queries.cells).sum()
         large = cells >= DTW_CELLS * request.share
         return self._start(large, lambda side: side.scan(points, queries, request))
 

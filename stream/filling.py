@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapewatch.kernels.arrays import Floats
+from shapewatch.kernels.arrays import Floats, ramps
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Filler:
         short = (run_sizes > 0) & (run_sizes <= self.limit)
         sizes = run_sizes[short]
         before = np.repeat(known[:-1][short], sizes)
-        holes = before + 1 + np.arange(len(before)) - np.repeat(sizes.cumsum() - sizes, sizes)
+        holes = before + 1 + ramps(sizes)
         if len(holes):
             points[holes] = np.interp(holes, known, points[known])
             self.filled += len(holes)

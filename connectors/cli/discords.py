@@ -52,12 +52,13 @@ def discord_search(
         fitting_lengths(lengths, points, "series")
 
     def view(result: Discords, searched: DiscordOperator) -> View:
+        if not len(result):
+            return
         first, points = searched.kept()
         count = max(_DISTINCT_ROWS, searched.options["top"])
         normalized = searched.options["normalize"]
-        if len(result):
-            yield from _distinct(result.best(count), normalized, first, points)
-        if len(result) and normalized and searched.options["threshold"] is None:
+        yield from _distinct(result.best(count), normalized, first, points)
+        if normalized and searched.options["threshold"] is None:
             # Normalising hides changes of level and size, and blows up an idle machine's noise.
             keywords: dict[str, Any] = {**options, **engine.keywords(), "normalize": False}
             raw = DiscordOperator(lengths, history=None, **keywords)
@@ -65,9 +66,8 @@ def discord_search(
             raw.finish()
             yield ""
             yield from _distinct(raw.result().best(count), False, first, points, offset=first)
-        if len(result):
-            yield ""
-            yield f"Ranked by distance/√length. --format csv gives all {len(result):,} rows."
+        yield ""
+        yield f"Ranked by distance/√length. --format csv gives all {len(result):,} rows."
 
     return Search(operator=operator, view=view, check_size=check_size)
 

@@ -14,7 +14,7 @@ import numpy as np
 from shapewatch.kernels.arrays import Floats, Ints, Span
 from shapewatch.kernels.cluster.shards import Hardware, History, HistoryShard, Place, Shards
 from shapewatch.kernels.cluster.team import Team
-from shapewatch.kernels.protocol.neighbors import Floor, Neighbors, NeighborSettings
+from shapewatch.kernels.protocol.neighbors import Floor, Neighbors, NeighborSettings, nearest_of
 
 BLOCK = 2048  # windows
 
@@ -49,9 +49,7 @@ class ClusterNeighborSearch:
 
     def nearest(self, starts: Ints, levels: Floats, since: int) -> Neighbors:
         replies = self._shards.ask("nearest", starts, levels, since)
-        neighbors, distances = map(np.array, zip(*replies, strict=True))
-        best = np.lexsort((neighbors, distances), axis=0)[0], np.arange(len(starts))
-        return Neighbors(neighbors[best], distances[best])
+        return nearest_of(*map(np.array, zip(*replies, strict=True)))
 
     def adopt(self, starts: Ints, levels: Floats, found: Neighbors) -> None:
         self._shards.tell("adopt", starts, levels, found)

@@ -6,7 +6,7 @@ import numpy as np
 from shapewatch.kernels.arrays import Ints, Span
 from shapewatch.kernels.cpu.dtw.pieces import BEGIN, END, Candidates, Cutoffs
 from shapewatch.kernels.cpu.dtw.plan import Plan
-from shapewatch.kernels.cpu.dtw.rounds import SiftingScan, matrix_cells
+from shapewatch.kernels.cpu.dtw.rounds import SiftingScan
 from shapewatch.kernels.cpu.dtw.settle import Job
 from shapewatch.kernels.cuda.gpu import (
     BLOCK,
@@ -56,7 +56,7 @@ class CudaDtwScan(SiftingScan):
         warps = min(self._warps, groups, free_bytes() // (16 * WARP * longest))
         threads = max(warps * WARP // BLOCK, 1) * BLOCK
         rows, table = cupy.empty(threads * longest, np.float32), cupy.asarray(pieces)
-        at_once = max(_CELLS_A_LAUNCH // (WARP * int(matrix_cells(job.queries).max())), warps, 1)
+        at_once = max(_CELLS_A_LAUNCH // (WARP * int(job.queries.cells.max())), warps, 1)
 
         room = count = _USUAL_CANDIDATES
         while True:

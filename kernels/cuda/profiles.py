@@ -6,7 +6,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from shapewatch.kernels.arrays import Ints, Span
+from shapewatch.kernels.arrays import Ints, Span, ramps
 from shapewatch.kernels.cuda.gpu import (
     BLOCK,
     WARP,
@@ -80,7 +80,7 @@ class CudaProfileEngine:
         longest = max(len(segments) * len(windows) // tasks, 2 * settings.width)
         counts = -(-sizes // longest)
         runs = np.repeat(runs, counts, axis=0)
-        runs[:, 0] += longest * (np.arange(len(runs)) - np.repeat(counts.cumsum() - counts, counts))
+        runs[:, 0] += longest * ramps(counts)
         runs[:, 1] = np.minimum(runs[:, 1], runs[:, 0] + longest)
 
         threads = min(self._threads, -(-len(segments) * len(runs) * WARP // BLOCK) * BLOCK)

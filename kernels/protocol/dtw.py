@@ -36,6 +36,11 @@ class Queries(NamedTuple):
     def lengths(self) -> Ints:
         return self.offsets[1:] - self.offsets[:-1]
 
+    @property
+    def cells(self) -> Ints:
+        """Of each query's banded DTW matrix."""
+        return self.lengths * (2 * self.radius + 1)
+
 
 class Request(NamedTuple):
     """Which occurrences are wanted. The arrays have an item for each query."""

@@ -7,6 +7,8 @@ All positions are stream positions, and all distances are rounded by `rank_value
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from shapewatch.kernels.arrays import Floats, Ints, Span
 
 NO_NEIGHBOR = -1
@@ -38,6 +40,12 @@ class Neighbors(NamedTuple):
 
     starts: Ints
     distances: Floats
+
+
+def nearest_of(starts: Ints, distances: Floats) -> Neighbors:
+    """Merge the findings of several searches, a row each: the nearest, the earliest of equals."""
+    best = np.lexsort((starts, distances), axis=0)[0], np.arange(starts.shape[1])
+    return Neighbors(starts[best], distances[best])
 
 
 class NeighborSearch(Protocol):

@@ -10,7 +10,7 @@ import numpy as np
 from shapewatch.arguments import LARGEST_VALUE, as_numbers, as_series, real, whole
 from shapewatch.collective import collective
 from shapewatch.events import Event
-from shapewatch.kernels.arrays import Ints
+from shapewatch.kernels.arrays import Ints, ramps
 from shapewatch.kernels.protocol.dtw import Request, ScanSettings, TooManyHitsError
 from shapewatch.operators.base import Operator
 from shapewatch.operators.join_side import JUDGED, LENGTH, START, Side
@@ -196,8 +196,7 @@ class JoinOperator(Operator[Pairs]):
 
         starts, lengths, first = segments[due].T
         own = side.mapped(int(starts[0]), int((starts + lengths).max()))
-        places = np.repeat(starts - own.start - (lengths.cumsum() - lengths), lengths)
-        values = own.values[places + np.arange(len(places))]
+        values = own.values[np.repeat(starts - own.start, lengths) + ramps(lengths)]
         queries = make_queries(values, lengths.copy(), options["band"], options["spacing"])
         points = other.mapped(
             max(int((first + 1 - queries.spacing).min()), 0),

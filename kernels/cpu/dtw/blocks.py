@@ -9,7 +9,7 @@ import numpy as np
 from shapewatch.kernels import progress
 from shapewatch.kernels.arrays import Floats, Ints
 from shapewatch.kernels.cpu.dtw.pieces import Candidates, Cutoffs, lone_pieces
-from shapewatch.kernels.cpu.dtw.rounds import SiftingScan, Tally, matrix_cells
+from shapewatch.kernels.cpu.dtw.rounds import SiftingScan, Tally
 from shapewatch.kernels.cpu.dtw.settle import Job, settle
 from shapewatch.kernels.cpu.lanes import LANES
 from shapewatch.kernels.cpu.pool import parallel_map
@@ -25,7 +25,7 @@ def suits_blocks(queries: Queries, request: Request) -> bool:
     windows = np.maximum(request.stop - request.first, 0)
     blocks = int((-(-windows // queries.spacing)).sum())
     return 0 < blocks <= _MOST_BLOCKS and bool(
-        windows @ matrix_cells(queries).astype(float) > blocks * _CELLS_A_BLOCK
+        windows @ queries.cells.astype(float) > blocks * _CELLS_A_BLOCK
     )
 
 
@@ -33,7 +33,7 @@ def scan_blocks(scan: SiftingScan, job: Job, request: Request) -> list[Hits]:
     """Return the occurrences, given a request in indices of the job's points."""
     queries, wanted = job.queries, np.maximum(request.stop - request.first, 0)
     tally = Tally(queries, request, scan.settings.pooled, int(wanted.sum()))
-    weights, done = matrix_cells(queries).astype(float), 0.0
+    weights, done = queries.cells.astype(float), 0.0
     for query in np.argsort(queries.lengths).tolist():
         spacing, end = (
             int(queries.spacing[query]),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapewatch.kernels.arrays import Floats, Floats32, Ints
+from shapewatch.kernels.arrays import Floats, Floats32, Ints, ramps
 from shapewatch.kernels.protocol.dtw import Queries, Request
 
 # The columns of a table of pieces. A piece judges one query's windows from FIRST to STOP, for which
@@ -49,7 +49,7 @@ def cut_pieces(queries: Queries, request: Request, count: int) -> Ints:
     sizes = np.maximum(usual, _SPACINGS_A_PIECE * queries.spacing)
     counts = -(-windows // sizes)
     query = np.repeat(np.arange(len(counts)), counts)
-    number = np.arange(len(query)) - (counts.cumsum() - counts)[query]
+    number = ramps(counts)
     first = request.first[query] + number * sizes[query]
     stop = np.minimum(first + sizes[query], request.stop[query])
     reach = queries.spacing[query] - 1

@@ -99,7 +99,7 @@ class SiftingScan(ABC):
         if not request.top or request.top > _MOST_SEEDS or request.cutoff.max() < np.inf:
             return None
         queries = job.queries
-        spared = request.top * (matrix_cells(queries) * queries.spacing.astype(float)).mean()
+        spared = request.top * (queries.cells * queries.spacing.astype(float)).mean()
         if spared < _GUESS_COST * _count_windows(pieces):
             return None
         rigid = queries._replace(radius=0 * queries.radius)
@@ -160,7 +160,7 @@ class SiftingScan(ABC):
     def _batches(self, job: Job, pieces: Ints, windows: int, gradual: bool) -> list[Ints]:
         if len(pieces) == 1:
             return [pieces]
-        cells = windows * float(matrix_cells(job.queries).mean())
+        cells = windows * float(job.queries.cells.mean())
         shares = max(
             -(-windows // self.batch_windows),
             min(int(cells / _CELLS_A_THREAD), 4 * self.workers) if self.workers > 1 else 1,
@@ -178,10 +178,6 @@ class SiftingScan(ABC):
 
 def _count_windows(pieces: Ints) -> int:
     return int((pieces[:, STOP] - pieces[:, FIRST]).sum())
-
-
-def matrix_cells(queries: Queries) -> Ints:
-    return queries.lengths * (2 * queries.radius + 1)
 
 
 class Tally:

@@ -20,6 +20,7 @@ from shapewatch.kernels.protocol.neighbors import (
     Floor,
     Neighbors,
     NeighborSettings,
+    nearest_of,
 )
 
 # Rough costs in seconds, by which threads are chosen.
@@ -149,5 +150,4 @@ class CpuNeighborSearch:
         parallel_map(scan_share, range(threads), threads)
         if threads == 1:
             return neighbors[0], distances[0]
-        best = np.lexsort((neighbors, distances), axis=0)[0], np.arange(len(starts))
-        return neighbors[best], distances[best]
+        return nearest_of(neighbors, distances)
