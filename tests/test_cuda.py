@@ -51,7 +51,7 @@ def test_kernels_compile(name, constants, architecture):
     )
     options = [option.encode() for option in (*OPTIONS, f"-arch=sm_{architecture}")]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])  # NVRTC writes into it
     nvrtc.nvrtcGetProgramLog(program, log)
     assert (status, log.strip(b"\0 \n").decode()) == (nvrtc.nvrtcResult.NVRTC_SUCCESS, "")
 
