@@ -13,9 +13,12 @@ from shapewatch.kernels.cpu.pool import parallel_map
 
 LARGEST_VALUE = 1e100  # so that sums of squares cannot overflow
 MAX_LENGTHS = 100_000  # how many lengths one search takes
+_LARGEST = np.float64(LARGEST_VALUE)  # a Python float would overflow beside a float32 array
+_NAN_BYTES = np.float64(np.nan).tobytes()
 _LARGEST_COUNT = 2**53
 _FEW = 64  # points that Python checks in less time than a call into NumPy takes
 _CHECKED_AT_ONCE = 1 << 19  # points
+_ROW = 512  # points; BLAS starts no threads for so few, and NumPy frees the GIL for so many rows
 
 
 def whole(name: str, value: Any, least: int = 1, most: int = _LARGEST_COUNT) -> int:
@@ -104,8 +107,13 @@ def as_numbers(name: str, values: Any) -> NDArray[Any]:
     return array
 
 
-def check_sizes(name: str, values: NDArray[Any], threads: int = 1) -> bool:
-    """Refuse a finite value too large to square and sum. Return whether all values are finite."""
+def check_sizes(
+    name: str, values: NDArray[Any], threads: int = 1, nan_is_plain: bool = False
+) -> bool:
+    """Refuse a finite value too large to square and sum. Return whether all values are *plain*.
+
+    Finite values are. With `nan_is_plain` so is NumPy's own NaN, the one that kernels expect.
+    """
     if values.dtype.kind != "f":
         return True
     if len(values) <= _FEW and sum(map(abs, values.tolist())) <= LARGEST_VALUE:
@@ -113,14 +121,24 @@ def check_sizes(name: str, values: NDArray[Any], threads: int = 1) -> bool:
 
     def check(first: int) -> bool:
         part = values[first : first + _CHECKED_AT_ONCE]
-        if float(np.einsum("i,i", part, part)) <= LARGEST_VALUE**2:  # one pass that clears most
+        if _sum_of_squares(part) <= LARGEST_VALUE**2:  # one pass that clears most
             return True
-        sizes = np.abs(part, dtype=np.promote_types(part.dtype, np.float64))
-        for index in first + np.flatnonzero((sizes > LARGEST_VALUE) & (sizes < np.inf))[:1]:
+        is_usual = (part >= -_LARGEST) & (part <= _LARGEST)
+        odd = part[~is_usual]
+        if np.isfinite(odd).any():
+            index = first + int((np.isfinite(part) & ~is_usual).argmax())
             raise ValueError(
                 f"{name} holds {values[index]:g} at index {index}, and sizes above "
                 f"{LARGEST_VALUE:g} are refused; rescale, or mark the point missing with NaN"
             )
-        return bool(np.isfinite(sizes).all())
+        return not len(odd) or (nan_is_plain and odd.tobytes() == _NAN_BYTES * len(odd))
 
     return all(parallel_map(check, range(0, len(values), _CHECKED_AT_ONCE), threads))
+
+
+def _sum_of_squares(values: NDArray[Any]) -> float:
+    if len(values) < 32 * _ROW:
+        return float(np.einsum("i,i", values, values))
+    rows = values[: len(values) // _ROW * _ROW].reshape(-1, _ROW)
+    with np.errstate(all="ignore"):
+        return float(np.vecdot(rows, rows).sum()) + _sum_of_squares(values[rows.size :])

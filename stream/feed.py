@@ -113,9 +113,10 @@ class Feed:
         array = as_numbers(name, values)
         if array.ndim != 1:
             array = as_series(name, np.atleast_1d(array))
-        finite = check_sizes(name, array, self._threads)
-        is_plain = len(array) > SLICE and array.dtype == np.float64 and array.flags.carray
-        self._lendable = array if finite and is_plain else None
+        is_plain = check_sizes(name, array, self._threads, nan_is_plain=not self.filler.limit)
+        is_large = len(array) >= SLICE // 16  # fewer are as quickly copied
+        lendable = is_plain and is_large and array.dtype == np.float64 and array.flags.carray
+        self._lendable = array if lendable else None
         times = index_times(values) if times is None else times
         if times is None:
             return Chunk(array)
@@ -157,23 +158,27 @@ class Feed:
         while self._chunks:
             chunk, origin = self._chunks[0], self.end
             try:
-                if len(chunk.values) <= SLICE:
-                    step(self.absorb(chunk))
-                else:
+                if len(chunk.values) > SLICE or self._can_borrow(chunk, origin):
                     self._drain_large(chunk, step, at_once)
+                else:
+                    step(self.absorb(chunk))
             except BaseException:  # Ctrl-C, say: the rest waits for the next call
                 rest = chunk.part(self.end - origin, len(chunk.values))
                 self._chunks[0] = rest.copy() if len(rest.values) <= SLICE else rest
                 raise
             del self._chunks[0]
+        self._lendable = None
+
+    def _can_borrow(self, chunk: Chunk, origin: int) -> bool:
+        return chunk.values is self._lendable and self.start >= origin
 
     def _drain_large(self, chunk: Chunk, step: Callable[[list[Gap]], None], at_once: int) -> None:
         origin, size = self.end, len(chunk.values)
-        lendable, self._lendable, self.expected = self._lendable, None, origin + size
+        self.expected = origin + size
         try:
             while (done := self.end - origin) < size:
                 progress.report("points", done, size)
-                if chunk.values is lendable and self.start >= origin:
+                if self._can_borrow(chunk, origin):
                     part = chunk.part(done, done + at_once)
                     self._keep_times(part, origin + done)
                     self._ring.borrow(chunk.values[: done + at_once], origin)

@@ -117,8 +117,9 @@ def test_every_way_to_write_a_missing_point(values):
 
 @pytest.mark.parametrize("history", [None, 40])
 @pytest.mark.parametrize("lead", [0, 3])
-def test_a_large_push_is_sliced_and_not_held_on_to(monkeypatch, lead, history):
-    monkeypatch.setattr("shapewatch.feed.SLICE", 64)
+@pytest.mark.parametrize("size", [64, 1000])
+def test_a_large_push_is_sliced_and_not_held_on_to(monkeypatch, size, lead, history):
+    monkeypatch.setattr("shapewatch.feed.SLICE", size)
     monkeypatch.setattr(sw.DiscordOperator, "_slice", 100)
     series, operator = machine(303), sw.DiscordOperator(4, history=history, batch=10, fill=1)
     large = series[lead:300].copy()
@@ -129,6 +130,44 @@ def test_a_large_push_is_sliced_and_not_held_on_to(monkeypatch, lead, history):
     first, kept = operator.kept()
     assert first == 303 - (history or 303)
     np.testing.assert_allclose(kept, (series[first:], np.arange(first, 303)), atol=1e-15)
+
+
+SIGNALLING_NAN = np.array(0x7FF00000000007A2).view(np.float64)  # R's NA
+
+
+@pytest.mark.parametrize("fill", [0, 1])
+@pytest.mark.parametrize("hole", [np.nan, -np.nan, SIGNALLING_NAN, np.inf, -np.inf])
+def test_a_large_push_is_borrowed_only_if_its_holes_need_no_change(monkeypatch, hole, fill):
+    monkeypatch.setattr("shapewatch.feed.SLICE", 64)
+    monkeypatch.setattr("shapewatch.arguments._CHECKED_AT_ONCE", 70)
+    borrowed, borrow = [], Ring.borrow
+    monkeypatch.setattr(Ring, "borrow", lambda *call: borrowed.append(1) or borrow(*call))
+    series, expected = machine(300), machine(300)
+    series[[200, 299]], expected[[200, 299]] = hole, np.nan
+    if fill:
+        expected[200] = (series[199] + series[201]) / 2
+    kept = fed((series,), fill=fill, batch=10)[1].values
+    np.testing.assert_allclose(kept, expected, atol=1e-15)
+    assert kept[299].tobytes() == np.float64(np.nan).tobytes()
+    assert bool(borrowed) == (hole is np.nan and not fill)
+
+
+@pytest.mark.parametrize("index", [20_002, 39_998])
+@pytest.mark.parametrize("hole", [0, np.nan, SIGNALLING_NAN, np.inf])
+@pytest.mark.parametrize("huge", [1.1e100, -1e308])
+def test_a_huge_value_among_holes_is_refused_by_index(monkeypatch, hole, huge, index):
+    monkeypatch.setattr("shapewatch.arguments._CHECKED_AT_ONCE", 20_000)
+    series, operator = np.ones(40_000), sw.DiscordOperator(4, threads=2)
+    series[::3], series[index] = hole, huge
+    with pytest.raises(ValueError, match=f"at index {index},"):
+        operator.push(series)
+    assert repr(operator) == "<DiscordOperator, points pushed: 0>"
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.longdouble])
+def test_floats_of_other_sizes_may_be_large_or_missing(dtype):
+    values = np.resize(np.array([6e4, np.inf, np.nan], dtype), 18_000)
+    np.testing.assert_array_equal(fed((values,))[1].values, [6e4, np.nan, np.nan] * 6000)
 
 
 def test_an_integer_too_large_for_a_float_is_refused_by_name():
