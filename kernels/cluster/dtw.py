@@ -1,11 +1,13 @@
 """Match and join across ranks. Rank 0 gives a fragment to whichever rank is free.
 
 Pruning makes the cost of a fragment hard to foresee, so no fixed split would balance. Each fragment
-goes out with its points and with the cutoffs that all ranks' hits so far justify.
+goes out with its points and with the cutoffs that all ranks' hits so far justify. While fragments
+are brief, each rank has its next one waiting, so that it need not wait for rank 0.
 """
 
 import threading
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -30,6 +32,8 @@ from shapewatch.kernels.protocol.dtw import (
 # A fragment should be worth its messages, yet let cutoffs spread and Ctrl-C be heard.
 SHORTEST_SECONDS, LONGEST_SECONDS = 2e-3, 0.25
 FEWEST_WINDOWS = 2048
+_RANKS_KEPT_BUSY = 8  # by rank 0, with the shortest fragments; more ranks need longer ones
+_BRIEF_SECONDS = 0.05  # beyond this, fresh cutoffs are worth more than the wait for them
 _SPACINGS_A_FRAGMENT = 8  # at least, as the rivals on both sides of it are scanned too
 
 Work = tuple[Span | None, Queries, Request]  # no points if the rank still has them
@@ -52,13 +56,12 @@ class ClusterDtwScan:
         # Rank 0 scans on a second thread, so that this one can answer the others at once.
         with ThreadPoolExecutor(1, "shapewatch-rank-0") as helper, team.exchange():
             try:
-                busy = {rank for rank in team.others if self._give_work(dealer, rank)}
+                awaited = sum(self._give_work(dealer, rank) for rank in team.others)
                 here = helper.submit(self._work_here, dealer)
-                while busy:
+                while awaited:
                     rank, _, reply = team.next_reply(eager=False)
                     dealer.take(rank, *reply)
-                    if not self._give_work(dealer, rank):
-                        busy.remove(rank)
+                    awaited += self._give_work(dealer, rank) - 1
                     progress.report("windows", dealer.tally.judged, dealer.windows)
                 here.result()
             finally:
@@ -66,10 +69,13 @@ class ClusterDtwScan:
         progress.report("windows", dealer.windows, dealer.windows)
         return merge_hits(dealer.tally.parts)
 
-    def _give_work(self, dealer: "_Dealer", rank: int) -> bool:
-        if work := dealer.deal(rank):
+    def _give_work(self, dealer: "_Dealer", rank: int) -> int:
+        """Send a rank as many fragments as it has room for, and count them."""
+        count = 0
+        while work := dealer.deal(rank):
             self._shards.team.order(rank, self._shards.number, ("scan", work))
-        return bool(work)
+            count += 1
+        return count
 
     def _work_here(self, dealer: "_Dealer") -> None:
         try:
@@ -113,25 +119,23 @@ class _Dealer:
         self.tally = Tally(queries, request._replace(limit=None), pooled, self.windows)
         self._fewest = _SPACINGS_A_FRAGMENT * int(queries.spacing.max())
         self._found = 0
-        self._in_hand: dict[int, Fragment] = {}
+        self._in_hand: list[deque[Fragment]] = [deque() for _ in range(ranks)]
+        self._room = [1] * ranks  # for fragments in hand
         self._lent: dict[int, range] = {}
         self._lock = threading.Lock()
 
     def deal(self, rank: int) -> Work | None:
-        """Return a rank's next work, if any is left."""
+        """Return a rank's next work, if any is left and it has room for more."""
         with self._lock:
-            if not self._fragments.left:
+            if not self._fragments.left or len(self._in_hand[rank]) >= self._room[rank]:
                 return None
-            # Small at first, while cutoffs are loose, and at last, so that all end together.
-            even = min(2 * self.tally.judged, self._fragments.left // 2) // self._ranks
-            least, most = map(self._pace.windows_in, (SHORTEST_SECONDS, LONGEST_SECONDS))
-            size = max(min(even, most), least, self._fewest)
-            fragment = self._in_hand[rank] = self._fragments.cut(size)
+            fragment = self._fragments.cut(self._next_size())
+            self._in_hand[rank].append(fragment)
         request = self._request._replace(
             first=fragment.first,
             stop=fragment.stop,
             cutoff=self.tally.cutoffs.distance[fragment.queries].copy(),
-            share=(fragment.stop - fragment.first).sum() * self._ranks / self.windows,
+            share=fragment.windows * self._ranks / self.windows,
         )
         queries = some_queries(self._queries, fragment.queries)
         return self._lend(rank, fragment.points), queries, request
@@ -142,7 +146,9 @@ class _Dealer:
             raise TooManyHitsError(self._request.limit)
         hits = Hits(*reply)
         with self._lock:
-            self.tally.add(hits._replace(query=hits.query + self._in_hand[rank].queries.start))
+            fragment = self._in_hand[rank].popleft()
+            self.tally.add(hits._replace(query=hits.query + fragment.queries.start))
+            self._room[rank] = 2 if seconds < _BRIEF_SECONDS else 1
             self._pace.note(hits.windows, seconds)
             self._found += len(hits.start)
             if self._request.limit is not None and self._found > self._request.limit:
@@ -151,6 +157,13 @@ class _Dealer:
     def stop(self) -> None:
         with self._lock:
             self._fragments.left = 0
+
+    def _next_size(self) -> int:
+        """Go small at first, while cutoffs are loose, and at last, so that all end together."""
+        even = min(2 * self.tally.judged, self._fragments.left // 3) // self._ranks
+        crowding = max(self._ranks / _RANKS_KEPT_BUSY, 1) if self.tally.judged else 1
+        least, most = map(self._pace.windows_in, (SHORTEST_SECONDS * crowding, LONGEST_SECONDS))
+        return max(min(even, most), least, self._fewest)
 
     def _lend(self, rank: int, wanted: range) -> Span | None:
         held = self._lent.get(rank)
@@ -173,6 +186,7 @@ class DtwShard(Shard):
         began = time.perf_counter()
         if points is not None:
             self._points = Span(*points)
+        progress.check()  # the scan may have been cancelled while this fragment waited
         if not (self._queries and all(map(np.array_equal, queries, self._queries))):
             self._queries = Queries(*queries)  # the same object again spares planning afresh
         try:

@@ -7,13 +7,14 @@ import numpy as np
 from shapewatch.kernels.arrays import Ints, Span
 from shapewatch.kernels.protocol.dtw import Queries, Request
 
-STRIPE = 1 << 19  # window positions; it bounds the points that a rank is sent at once
+STRIPE = 1 << 20  # window positions; it bounds the points that a rank is sent at once
 
 
 class Fragment(NamedTuple):
     queries: slice
     first: Ints  # for each of those queries, as in a request
     stop: Ints
+    windows: int
     points: range  # the positions of its windows' points, and of their rivals'
 
 
@@ -40,20 +41,21 @@ class Fragments:
         low, high = self._taken, min(self._taken + size, int(self._ends[-1]))
         self._taken, self.left = high, self.left - (high - low)
         which = slice(self._ends.searchsorted(low, "right"), self._ends.searchsorted(high) + 1)
-        counts = self._counts[which]
-        begins = self._ends[which] - counts
-        first, stop = (self._first[which] + (at - begins).clip(0, counts) for at in (low, high))
+        first, stop = self._first[which].copy(), self._stop[which].copy()
+        first[0] = stop[0] - (self._ends[which.start] - low)  # the queries between go whole
+        stop[-1] -= self._ends[which.stop - 1] - high
+        used = first < stop
         lent = range(
-            max((first - self._before[which])[counts > 0].min(), self._points.start),
-            min((stop + self._after[which])[counts > 0].max(), self._points.stop),
+            max(int((first - self._before[which])[used].min()), self._points.start),
+            min(int((stop + self._after[which])[used].max()), self._points.stop),
         )
-        return Fragment(which, first, stop, lent)
+        return Fragment(which, first, stop, high - low, lent)
 
     def _next_stripe(self) -> None:
         self._first = np.maximum(self._request.first, self._edge)
         self._edge += self._width
-        self._counts = np.maximum(np.minimum(self._request.stop, self._edge) - self._first, 0)
-        self._ends, self._taken = self._counts.cumsum(), 0
+        self._stop = np.maximum(np.minimum(self._request.stop, self._edge), self._first)
+        self._ends, self._taken = (self._stop - self._first).cumsum(), 0
 
 
 def some_queries(queries: Queries, which: slice) -> Queries:

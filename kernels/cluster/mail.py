@@ -2,6 +2,10 @@
 
 A message is MessagePack: numbers, text, lists and 1-D arrays. Tuples arrive as lists. Large arrays
 go ahead of it as they are, which spares copying them.
+
+Most libraries let the receiver fetch a large array straight from the sender's memory. Others move
+it only while both ends attend to it, with no naps. So a *knock* follows it, which the receiver
+answers once it has tried the first way, and from then on the sender attends to what is left.
 """
 
 import os
@@ -15,9 +19,11 @@ import numpy as np
 from mpi4py import MPI
 from msgspec import msgpack
 
+from shapewatch.kernels.cluster.interrupts import deferring_interrupts
+
 _EAGER_SECONDS = 2e-3  # of polling without sleep, so that the rounds of a search follow at once
 _LATENESS = 1 / 32  # after that, a nap is this share of the time waited
-_LONGEST_NAP = 0.01
+_SHORTEST_LAZY_NAP, _LONGEST_NAP = 3e-4, 0.01
 _LARGE_ARRAY = 1 << 16  # bytes
 _DTYPES = (np.float64, np.float32, np.int64)  # by MessagePack extension code
 _AHEAD = 16  # added to the code of an array that went ahead
@@ -36,7 +42,8 @@ class Tag(IntEnum):
     CANCELLED = 6
     # Either way:
     GOODBYE = 7  # the process is exiting, or has freed the communicator
-    ARRAY = 8  # a large array of the next message, or an empty knock before it
+    ARRAY = 8  # a large array of the next message
+    KNOCK = 9  # follows anything large
 
 
 class Message(NamedTuple):
@@ -47,13 +54,13 @@ class Message(NamedTuple):
 
 def wait_for(is_ready: Callable[[], bool], eager: bool = True) -> None:
     """Return once `is_ready()`. MPI's own waits spin, and miss Ctrl-C."""
-    began = time.monotonic()
+    began, shortest = time.monotonic(), 0 if eager else _SHORTEST_LAZY_NAP
     while not is_ready():
         waited = time.monotonic() - began
         if eager and waited < _EAGER_SECONDS:
             _give_way()
         else:
-            time.sleep(min(waited * _LATENESS, _LONGEST_NAP))
+            time.sleep(min(max(waited * _LATENESS, shortest), _LONGEST_NAP))
 
 
 class Mailbox:
@@ -62,7 +69,7 @@ class Mailbox:
     def __init__(self, comm: MPI.Intracomm) -> None:
         self._comm = comm
         self._sending: list[MPI.Request] = []  # each keeps its bytes alive
-        self._knocks: list[MPI.Request] = []  # done once the receiver is listening
+        self._knocks: list[tuple[MPI.Request, MPI.Request]] = []  # each with what it follows
         self._arrived: defaultdict[int, list[np.ndarray]] = defaultdict(list)  # ahead of a message
         self._status = MPI.Status()
         self.bytes_sent = self.messages_sent = 0
@@ -82,20 +89,14 @@ class Mailbox:
 
         packed = msgpack.encode(body, enc_hook=pack)
         for rank in ranks:
-            if ahead or len(packed) >= _LARGE_ARRAY:
-                self._knocks.append(self._comm.Issend(b"", rank, Tag.ARRAY))
-            self._sending += [self._comm.Isend(raw, rank, Tag.ARRAY) for raw in reversed(ahead)]
-            self._sending.append(self._comm.Isend(packed, rank, tag))
+            for raw in reversed(ahead):
+                self._start_sending(raw.data, rank, Tag.ARRAY)
+            self._start_sending(packed, rank, tag)
             self.bytes_sent += len(packed) + sum(map(len, ahead))
             self.messages_sent += 1
 
     def flush(self) -> None:
-        if self._knocks:  # much data moves only while both ends attend to it, with no naps
-            wait_for(lambda: MPI.Request.Testall(self._knocks))
-            self._knocks.clear()
-            MPI.Request.Waitall(self._sending)
-        wait_for(lambda: MPI.Request.Testall(self._sending))
-        self._sending.clear()
+        wait_for(self._tend_sends)
 
     def close(self) -> None:
         self.flush()
@@ -108,13 +109,15 @@ class Mailbox:
     def receive(self, eager: bool = True) -> Message:
         """Wait for the next message from any rank."""
         status = self._status
-        while self._knocks and not self._comm.Iprobe():  # no naps while large sends are under way
-            if MPI.Request.Testall(self._sending):
-                self.flush()
+
+        def has_come() -> bool:
+            self._tend_sends()
+            return self._comm.Iprobe(status=status)
+
         while True:
-            wait_for(lambda: self._comm.Iprobe(status=status), eager)
+            wait_for(has_come, eager)
             rank, tag, raw = status.source, status.tag, np.empty(status.count, np.uint8)
-            self._comm.Recv(raw, rank, tag)
+            self._take(raw, rank, tag)
             if tag != Tag.ARRAY:
                 break
             self._arrived[rank].append(raw)
@@ -126,3 +129,34 @@ class Mailbox:
             return np.frombuffer(data, _DTYPES[code]).copy()  # kernels want it aligned and writable
 
         return Message(rank, tag, msgpack.decode(raw.data, ext_hook=unpack))
+
+    def _start_sending(self, raw: bytes | memoryview, rank: int, tag: Tag) -> None:
+        if len(raw) < _LARGE_ARRAY:
+            self._sending.append(self._comm.Isend(raw, rank, tag))
+            return
+        with deferring_interrupts():  # the receiver counts on the knock
+            large, knock = self._comm.Isend(raw, rank, tag), self._comm.Issend(b"", rank, Tag.KNOCK)
+            self._knocks.append((knock, large))
+
+    def _take(self, raw: np.ndarray, rank: int, tag: int) -> None:
+        if len(raw) < _LARGE_ARRAY:
+            self._comm.Recv(raw, rank, tag)
+            return
+        with deferring_interrupts():
+            large = self._comm.Irecv(raw, rank, tag)
+            large.Test()
+            self._comm.Recv(bytearray(), rank, Tag.KNOCK)
+            while not large.Test():
+                _give_way()  # in case the sender is waiting for this core
+
+    def _tend_sends(self) -> bool:
+        """Finish the large sends whose receivers are waiting. Return whether all has been sent."""
+        if self._knocks:
+            for knock, large in self._knocks:
+                if knock.Test():
+                    large.Wait()
+            self._knocks = [pair for pair in self._knocks if any(pair)]
+        if self._sending:
+            MPI.Request.Testsome(self._sending)
+            self._sending = list(filter(None, self._sending))
+        return not (self._knocks or self._sending)

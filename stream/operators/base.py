@@ -11,6 +11,7 @@ from shapewatch.arguments import LARGEST_VALUE, as_series, whole
 from shapewatch.collective import collective_init, is_stand_in
 from shapewatch.events import Event, Gap
 from shapewatch.feed import SLICE, Chunk, Feed
+from shapewatch.kernels.cluster import find_team
 from shapewatch.kernels.cpu.pool import MAX_THREADS, usable_cores
 from shapewatch.kernels.devices import open_backend
 from shapewatch.results import Result
@@ -32,7 +33,8 @@ class Operator(ABC, Generic[ResultType]):
     kind: ClassVar[str]  # its name in checkpoints and pipeline files
     kinds: ClassVar[dict[str, type["Operator[Any]"]]] = {}
     _sides: ClassVar[tuple[str | None, ...]] = (None,)
-    _slice = SLICE  # the most new points that `_advance` sees at once, if they need no copying
+    # If `_advance` can take more than `SLICE` new points that need no copying: how many a rank.
+    _slice: int | None = None
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -56,7 +58,11 @@ class Operator(ABC, Generic[ResultType]):
             threads = whole("threads", threads, most=MAX_THREADS)
         self.options = {**options, "fill": fill, "batch": batch}
         self._backend = open_backend(device, threads, comm)
-        self._feeds = [Feed(fill, side, threads or usable_cores()) for side in self._sides]
+        team, cores = find_team(comm), usable_cores()
+        # A push is checked while the other ranks wait, so the check takes their threads too.
+        checkers = min((threads or cores) * (team.node.ranks if team else 1), cores)
+        self._feeds = [Feed(fill, side, checkers) for side in self._sides]
+        self._at_once = self._slice * (team.size if team else 1) if self._slice else SLICE
         self._lock = threading.RLock()
         self._room = batch  # points until the batch is full
         self._finished = False
@@ -146,7 +152,7 @@ class Operator(ABC, Generic[ResultType]):
     def _work_off(self) -> None:
         self._resume_step()
         for feed in self._feeds:
-            feed.drain(self._step, self._slice)
+            feed.drain(self._step, self._at_once)
 
     def _step(self, gaps: list[Gap]) -> None:
         self._in_step = True

@@ -162,9 +162,10 @@ def commands_on_files():
 
 def large_messages():
     """Large arrays travel apart from their message, in both directions."""
-    series = signal(40_000)
+    series = signal(140_000)  # enough for a fragment to wait behind another
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(dtw, "FEWEST_WINDOWS", 10_000)
+        patch.setattr(dtw, "_BRIEF_SECONDS", 60)
         patch.setattr(fragments, "STRIPE", 40_000)
         found = sw.match(on_rank_0(series), ODD, threshold=99, spacing=1, **SPREAD)
     if not WORLD.rank:

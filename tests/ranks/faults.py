@@ -11,7 +11,7 @@ from setting import WORLD, on_rank_0, use_small_fragments
 
 import shapewatch as sw
 from shapewatch.kernels import progress
-from shapewatch.kernels.cluster import dtw, neighbors, node, profiles, team_of
+from shapewatch.kernels.cluster import dtw, fragments, neighbors, node, profiles, team_of
 from shapewatch.kernels.cpu.neighbors import search as search_on_cpu
 from shapewatch.kernels.cpu.pool import usable_cores
 from shapewatch.operators import join
@@ -73,6 +73,24 @@ def an_exception_on_each_rank():
                 ):
                     search(**HOW)
         assert_usable()
+
+
+def a_failure_leaves_no_large_fragment_waiting():
+    series, scan = on_rank_0(np.tile(SERIES, 1000)), dtw.DtwShard.scan
+    for rank in range(WORLD.size):
+        scans = iter([scan, scan, failing]) if WORLD.rank == rank else iter([])
+
+        def slowly(*call, scans=scans):
+            time.sleep(0.01)
+            return next(scans, scan)(*call)
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(dtw, "FEWEST_WINDOWS", 10_000)
+            patch.setattr(fragments, "STRIPE", 20_000)
+            patch.setattr(dtw.DtwShard, "scan", slowly)
+            with pytest.raises(MemoryError, match="planted"):
+                sw.match(series, SERIES[:30], **HOW)
+    assert_usable()
 
 
 def a_failure_stops_endless_work_elsewhere():
@@ -176,6 +194,7 @@ for check in (
     bad_input,
     too_many_pairs,
     an_exception_on_each_rank,
+    a_failure_leaves_no_large_fragment_waiting,
     a_failure_stops_endless_work_elsewhere,
     a_failure_stops_a_long_search_for_neighbours,
     a_caught_ctrl_c_leaves_the_ranks_in_step,
