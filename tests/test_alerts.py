@@ -7,7 +7,15 @@ import pytest
 
 import shapewatch as sw
 from oracles import alerts as oracle
-from support import every_hard_series, hard_series, json_rows, machine, real_series, run_program
+from support import (
+    every_hard_series,
+    hard_series,
+    json_rows,
+    machine,
+    real_series,
+    run_program,
+    shared,
+)
 
 
 def events_of(series, times=None, **options):
@@ -73,6 +81,19 @@ def test_one_episode_is_one_early_alert(fault):
     series[6000:][:length] = spoil(series[6000:][:length])
     (at,) = sw.alerts(series).at
     assert 6000 <= at < 6000 + min(length, 64)
+
+
+@pytest.mark.parametrize("later", [70, 142, 180])
+def test_a_much_larger_fault_is_not_hidden_in_an_open_episode(later):
+    series = machine(7000)
+    series[5000] += 15
+    series[5000 + later :][:100] += 100
+    assert sw.alerts(series).at.tolist() == [5000, 5000 + later]
+
+
+def test_a_server_that_dips_and_then_collapses_alerts_twice():
+    path = shared("data/nab/realAWSCloudwatch/ec2_cpu_utilization_825cc2.csv")
+    assert sw.alerts(pd.read_csv(path).value).at.tolist() == [1626, 1768]
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1e30, 0), (1, 1e9), (-1, 0)])

@@ -94,7 +94,7 @@ def alerts(series, history, lengths, margin):
     kinds += [("shape", m) for m in lengths if m >= 64 or m == lengths[-1]]
     kinds += [("rough", m) for m in sorted({lengths[0], lengths[-1]})]
     high, low, *_ = gauges = [Gauge(series, *kind, history) for kind in kinds]
-    found, fired = [], -math.inf
+    found, fired, alerted = [], -math.inf, -math.inf
     for at in range(len(series)):
         middle = (high.levels[-4] - low.levels[-4]) / 2
         excess = (margin - 1) * max(2048 / (high.age + 1), 1) ** 0.25
@@ -110,8 +110,12 @@ def alerts(series, history, lengths, margin):
             )
             fires = gauge.age >= gauge.warmup and score > level + excess * leeway
             if fires and not np.isnan(series[start : at + 1]).any():
-                if opens := start > fired + 32:
+                escalates = (
+                    sample and start > alerted + 32 and score > level + (excess + 3) * leeway
+                )
+                if (opens := start > fired + 32) or escalates:
                     found.append((at, start, gauge.cause))
+                    alerted = at
                 if opens or sample:
                     fired = at
             if sample:

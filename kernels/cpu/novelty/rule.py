@@ -22,7 +22,8 @@ SHAPE_SHARE, RANGE_SHARE, NOISE_SHARE = 1 / 3, 0.2, 0.5
 # Leeways are wider before `MATURITY` points, while records are easily broken. That of the range,
 # which rests on single points, widens again from `OLD_AGE`, as chance gets more and more tries.
 MATURITY, OLD_AGE, WIDEST = 2048, 32_768, 2.5
-EPISODE_GAP = 32  # points; a firing window that starts this soon after the last is no new episode
+EPISODE_GAP = 32  # points; a firing window that starts this soon after the last is no new episode,
+ESCALATION = 3  # unless it starts later after the alert, and fires with this many leeways to spare
 FREEZE_FACTOR = 4  # times the longest usual run of equal points,
 SHORTEST_FREEZE = 32  # and at least this many
 RESOLUTION = 1e-3  # of a window's spread; a nearer neighbour counts as the same window
@@ -34,6 +35,7 @@ MARGIN = np.dtype(
         ("excess", "f8"),  # the margin, less 1
         ("fired", "i8"),  # position of the last firing
         ("alerts", "i8"),
+        ("alerted", "i8"),  # position of the last alert
     ]
 )
 STREAM = np.dtype(
@@ -130,11 +132,13 @@ def _judge(stream: Record, gauges: Any, margins: Any, history: Floats) -> None:
         for place in range(len(margins) if watching and score > enough else 0):
             margin = margins[place]
             opens = margin.fired <= quiet_since
-            if (sample or opens) and score > level + margin.excess * leeway:
+            bar = level + margin.excess * leeway
+            if (sample or opens) and score > bar:
                 margin.fired = stream.position
-                margin.alerts += opens
-                if opens and place == 0:
-                    stream.opener, stream.score = index, _distance(gauge, history, score)
+                if opens or (margin.alerted <= quiet_since and score > bar + ESCALATION * leeway):
+                    margin.alerted, margin.alerts = stream.position, margin.alerts + 1
+                    if place == 0:
+                        stream.opener, stream.score = index, _distance(gauge, history, score)
         if sample:
             gauge.due = stream.position + gauge.stride
         if sample or score > enough:

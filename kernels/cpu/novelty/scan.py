@@ -23,6 +23,7 @@ _CAUSES = {
 _SHORTEST_SHAPE = 64  # normalised, a shorter window is too often blown-up noise
 _WARMUP_POINTS, _WARMUP_LENGTHS = 256, 6  # a gauge is silent for the greater
 _WARMUP_RUNS = 16
+_NEVER = -(2**62)
 _WORK_AT_ONCE = 1 << 35  # points × history × summed lengths, so that Ctrl-C is prompt
 
 
@@ -32,7 +33,7 @@ class CpuNoveltyScan:
     def __init__(self, settings: NoveltySettings, threads: int) -> None:
         self._gauges = _gauges(settings)
         self._margins = np.array(
-            [(margin - 1, -(2**62), 0) for margin in settings.margins], rule.MARGIN
+            [(margin - 1, _NEVER, 0, _NEVER) for margin in settings.margins], rule.MARGIN
         )
         self._streams = np.zeros(1, rule.STREAM)
         self._streams["history"], self._streams["value"] = settings.history, math.nan
@@ -76,7 +77,8 @@ class CpuNoveltyScan:
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, records in self._records().items():
-            records.view(np.int64)[:] = state[name]
+            saved = state[name].reshape(len(records), -1)  # older checkpoints lack the last fields
+            records.view(np.int64).reshape(len(records), -1)[:, : saved.shape[1]] = saved
         self._position = int(self._streams["position"][0])
 
     def _records(self) -> dict[str, np.ndarray]:
