@@ -56,7 +56,7 @@ SAME_THREE = {
     "no last newline": "1.5\n-2.25\n3",
     "windows": "value\r\n1.5\r\n-2.25\r\n3\r\n\r\n\r\n",
     "old mac": "value\r1.5\r-2.25\r3\r",
-    "double spaced": "value\r\r\n1.5\r\r\n-2.25\r\r\n3\r\r\n",
+    "a blank line above the header": "Pump 7\n\nvalue\n1.5\n-2.25\n3\n",
     "padded": "   1.5 \n  -2.25\n   3.0e+000\n",
     "fortran": "1.5D+00\n-2.25D+00\n3.0D+00\n",
     "typographic minus": "1.5\n\u22122.25\n3\n",
@@ -119,6 +119,12 @@ def test_a_name_far_into_the_file(save, encoding):
 def test_a_late_byte_outside_ascii_harms_no_number(save, last):
     values, _, notes = read(save(b"x,note\n" + b"7.5,aaaaaaaaaaaaaaaa\n" * 15_000 + last))
     assert (len(values), values[-1], notes) == (15_001, -1.5, [])
+
+
+def test_empty_cells_keep_their_place_in_a_double_spaced_column(save):
+    values, _, notes = read(save("x\n\n1\n5\n2\n\n\n7\n".replace("\n", "\r\r\n")))
+    np.testing.assert_array_equal(values, [NAN, 1, 5, 2, NAN, NAN, 7])
+    assert "missing points: 3, the first on line 3" in notes[-1]
 
 
 def test_archives_of_one_file(tmp_path):
@@ -288,6 +294,11 @@ def test_values(save, text, options, expected):
         ("x\n<0.1\nERR\n4\n7\n", [NAN, NAN, 4, 7], "points: 2, the first on line 2: '<0.1'"),
         ("x\nwarming up\n4\n7\n", [4, 7], "line 2, 'warming up', was read as a heading"),
         ('Pump report\n""\n4\n7\n', [NAN, 4, 7], "missing points: 1, the first on line 2"),
+        ("x\n\n4\n7\n", [NAN, 4, 7], "empty rows, .*: 1, the first on line 2"),
+        ("x\r\nm/s\r\n \r\nNA\r\n\r\n4\r\n", [NAN, NAN, NAN, 4], "2, the first on line 3"),
+        ("\n4\n7\n", [NAN, 4, 7], "empty rows, .*: 1, the first on line 1"),
+        ("value\r\r\n1.5\r\r\n-2.25\r\r\n3\r\r\n", THREE, "taken as spacing"),
+        ("1\n\n5\n\n2\n\n7\n4\n", [1, NAN, 5, NAN, 2, NAN, 7, 4], "empty rows, .*: 3"),
         ("0\n7.5\n2.0\n", [0, 7.5, 2], "line 1, '0', was read as data; .* --column 0"),
         (table(HOURS, "") + "restart,now\n" + table(HOURS, ""), THREE * 2, "line 4: 'restart now'"),
         ("id,x\n1,5\n2,7\n3,4\n,\nMin,4\nMax,7\nStd Dev,1.5\n", [5, 7, 4], "skipped: 3"),

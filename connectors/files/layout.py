@@ -196,7 +196,9 @@ class _Table:
         """Tell whether a row just above the data is data too, with missing or unreadable cells."""
         row = self.rows[at]
         cells = [row[index].casefold() for index in self._kinds if index < len(row)]
-        if not row or is_comment(row) or set(cells) - {""} == {"-"}:  # a dash stands for a unit
+        if not row:  # which is how a spreadsheet saves the empty cell of a lone column
+            return self.width == 1 and not self._lines[at].strip()
+        if is_comment(row) or set(cells) - {""} == {"-"}:  # a dash stands for a unit
             return False
         if self._timed:
             return self._roles[at] is _Role.NOTE  # a point has a time

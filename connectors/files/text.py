@@ -23,8 +23,8 @@ _FEW_LINES = 20  # in which the series may run along the rows
 _LONG_ROW = 32  # cells
 _FULL_PIPE = 1 << 15  # characters in one read which show that more are at hand
 _LIVE_READS = 10  # after which a live source must have shown its layout
-_DOUBLE_SPACED = re.compile(r"(.+\n\n){3}")
-_MAY_BE_DOUBLE_SPACED = re.compile(r"(.+\n\n){0,2}(.+\n)?")
+_DOUBLE_SPACED = re.compile(r"\n*(.+\n\n){3}")
+_MAY_BE_DOUBLE_SPACED = re.compile(r"\n*(.+\n\n){0,2}(.+\n)?")
 
 
 def read_text(lines: Lines, request: Request, where: str = "") -> Iterator[Chunk]:
@@ -34,7 +34,7 @@ def read_text(lines: Lines, request: Request, where: str = "") -> Iterator[Chunk
         where += f" from line {layout.start + 1:,}"
     texts: Iterator[str] = itertools.chain([head.split("\n", layout.start)[-1]], lines)
     if layout.width == 1:
-        texts = _single_spaced(texts)
+        texts = _single_spaced(texts, request)
     blocks = split_blocks(texts, layout.separator, layout.start + 1)
     reader = RowReader(layout, plan, request, eager=lines.is_pipe)
     for number, rows in enumerate(_with_dates_settled(blocks, plan, lines)):
@@ -134,19 +134,20 @@ def _is_series(row: list[str]) -> bool:
     return not is_dated and kinds.count(Kind.TEXT) < len(kinds) / 2
 
 
-def _single_spaced(texts: Iterator[str]) -> Iterator[str]:
+def _single_spaced(texts: Iterator[str], request: Request) -> Iterator[str]:
     """Keep the blank lines of a double-spaced column from being read as missing points.
 
-    They become comments, so that lines keep their numbers.
+    They become comments, so that lines keep their numbers. Every second one of a run stays.
     """
     seen = next(texts)
     given = seen if seen.count("\n") == 1 else ""
     yield given  # a pipe's first point need not wait
     while _MAY_BE_DOUBLE_SPACED.fullmatch(seen) and (more := next(texts, "")):
         seen += more
-    is_double_spaced = _DOUBLE_SPACED.match(seen)
+    if is_double_spaced := _DOUBLE_SPACED.match(seen) and not re.search(r".\n.", seen):
+        request.warn("every second line is blank; that is taken as spacing, not as missing points")
     for text in itertools.chain([seen.removeprefix(given)], texts):
-        yield re.sub(r"(?m)^\n", "#\n", text) if is_double_spaced else text
+        yield re.sub(r"(?m)^\n(\n?)", r"#\n\1", text) if is_double_spaced else text
 
 
 def _with_dates_settled(blocks: Iterable[Rows], plan: Plan, lines: Lines) -> Iterator[Rows]:
