@@ -7,7 +7,7 @@ from shapewatch.operators.base import Operator
 from shapewatch.operators.discords import DiscordOperator, Discords, discords
 from shapewatch.operators.join import JoinOperator, join
 from shapewatch.operators.match import Match, Matches, MatchOperator, match, warping_path
-from shapewatch.operators.pairs import Pair, Pairs
+from shapewatch.operators.pairs import Overflow, Pair, Pairs
 from shapewatch.operators.segments import extrema
 from shapewatch.operators.snippets import SnippetOperator, Snippets, snippets
 from shapewatch.regimes import Regimes
@@ -26,6 +26,7 @@ __all__ = [
     "MatchOperator",
     "Matches",
     "Operator",
+    "Overflow",
     "Pair",
     "Pairs",
     "Regimes",

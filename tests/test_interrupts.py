@@ -122,10 +122,10 @@ def test_an_error_on_any_thread_is_raised():
 
 
 def test_an_operator_whose_step_keeps_failing_can_be_saved(monkeypatch, tmp_path):
-    monkeypatch.setattr("shapewatch.operators.join.MOST_PAIRS", 100)
-    operator = sw.JoinOperator(threshold=10, spacing=1, warmup=100, batch=1)
+    operator = sw.JoinOperator(threshold=10, warmup=100, batch=1)
     operator.push_a(machine(200))
-    with pytest.raises(ValueError, match="more than 100 pairs"):
+    monkeypatch.setattr(operator, "_advance", lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
         operator.push_b(machine(300))
     sw.save(operator, tmp_path / "state")
     assert repr(sw.load(tmp_path / "state")) == "<JoinOperator, points pushed: 200 and 300>"

@@ -1,5 +1,7 @@
 import gc
+import os
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -176,13 +178,49 @@ def test_too_many_pairs_are_refused_early(monkeypatch):
         sw.join(*noise[:, :50], threshold=10, spacing=1)
 
 
-def test_points_count_toward_the_lead_even_if_their_work_fails(monkeypatch):
-    monkeypatch.setattr("shapewatch.operators.join.MOST_PAIRS", 100)
-    operator = sw.JoinOperator(threshold=10, spacing=1, max_lead=200, batch=1, **FIXED)
+def test_a_push_with_too_many_pairs_is_refused_whole_and_can_be_made_in_parts(monkeypatch):
+    a, b, options = machine(400), machine(400, 1), {"threshold": 10, "spacing": 1, **FIXED}
+    expected = sw.join(a, b, **options)
+    monkeypatch.setattr("shapewatch.operators.join.MOST_PAIRS", 2000)
+    operator = sw.JoinOperator(max_lead=400, batch=20, **options)
+    events = operator.push_a(a) + operator.push_b(b[:5])
+    for _ in range(2):
+        with pytest.raises(ValueError, match="more than 2,000 pairs at once; nothing was added"):
+            operator.push_b(b[5:], times=np.arange(395))
+    assert repr(operator) == "<JoinOperator, points pushed: 400 and 5>"
+    for part in np.array_split(b[5:], 15):
+        events += operator.push_b(part)
+    assert event_keys(events + operator.finish()) == sorted(keys(expected))
+    assert operator.result().b_time is None
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_accepted_points_with_too_many_pairs_give_an_overflow_and_no_error(
+    tied, monkeypatch, tmp_path
+):
+    a, b = [np.arange(900.0) % 3] * 2 if tied else [machine(900), machine(900, 1)]
+    options = {"threshold": 10, "top": 5, "spacing": 1, **FIXED}
+    expected = sw.join(a, b, **options)
+    monkeypatch.setattr("shapewatch.operators.join.MOST_PAIRS", 10_000)
+    operator = sw.JoinOperator(**options)
+    operator.push_a(a[:895]), operator.push_b(b[:895])
+    overflows = [event for event in operator.poll() if event.event == "overflow"]
+    assert overflows == [sw.Overflow(side=side, at=895, b_at=895) for side in "ab"]
+    sw.save(operator, tmp_path / "state")
+    operator = sw.load(tmp_path / "state")
+    events = operator.push_a(a[895:]) + operator.push_b(b[895:]) + operator.finish()
+    assert {event.event for event in events} == {"pair"}
+    assert "some were left out" in repr(operator.result())
+    assert tied or keys(operator.result()) == keys(expected)
+
+
+def test_points_count_toward_the_lead_even_if_their_work_is_interrupted(monkeypatch):
+    operator = sw.JoinOperator(threshold=10, max_lead=200, batch=1, **FIXED)
     operator.push_a(machine(200))
     with pytest.raises(ValueError, match="times"):
         operator.push_b(machine(50), times=[1, 2])
-    with pytest.raises(ValueError, match="more than 100 pairs"):
+    monkeypatch.setattr(operator, "_advance", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
         operator.push_b(machine(300))
     with pytest.raises(ValueError, match="b would lead a by 201 points"):
         operator.push_b(machine(101))
@@ -224,3 +262,8 @@ def test_command(tmp_path):
     expected = sw.join(a, b, ranges=((-2, 2), (-3, 3)))
     assert [tuple(row.values())[:4] for row in rows] == keys(expected)
     assert [np.datetime64(row["b_time"]) for row in rows] == list(times[expected.b_start])
+
+    narrow = os.environ | {"COLUMNS": "80"}
+    lines = run_program("join", path, path, *options[:-2], env=narrow).stdout.splitlines()
+    for line, start in zip(lines[3:5], (expected.a_start[0], expected.b_start[0]), strict=True):
+        assert line.split()[-3:] == [str(start), *str(times[start]).split()]

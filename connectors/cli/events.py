@@ -14,7 +14,11 @@ from shapewatch.results import Result, format_cell
 if TYPE_CHECKING:
     from shapewatch.connectors.cli.search import Search
 
-_KINDS_OF_OPERATOR = {"alerts": ["alert", "stuck"], "match": ["match"], "join": ["pair"]}
+_KINDS_OF_OPERATOR = {
+    "alerts": ["alert", "stuck"],
+    "match": ["match"],
+    "join": ["pair", "overflow"],
+}
 _UNLABELLED = ("time", "sensor", "event")  # what a line for people starts with
 
 

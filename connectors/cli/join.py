@@ -108,7 +108,14 @@ def join(
 
 def _view(result: Pairs, _: JoinOperator) -> View:
     if len(result):
-        yield from table("Shared stretches, best first by distance/√length", result.columns())
+        columns: dict[str, Any] = result.columns()
+        if result.time is not None and result.b_time is not None:  # too wide for one line
+            columns = {name: columns[name] for name in ("side", "length", "distance")} | {
+                "series": [("a", "b")] * len(result),
+                "start": list(zip(result.a_start, result.b_start, strict=True)),
+                "time": list(zip(result.time, result.b_time, strict=True)),
+            }
+        yield from table("Shared stretches, best first by distance/√length", columns)
         yield ""
         yield "side is the series that the segment was cut from:"
         for name, count, span, size in zip(

@@ -18,7 +18,7 @@ TABLE_ROWS = 40  # people read no more; programs get every row
 
 
 def table(title: str, columns: Mapping[str, Any]) -> View:
-    """Lay columns out for people, leaving out those that are None."""
+    """Lay columns out for people, leaving out those that are None. A tuple is a cell's lines."""
     from rich.box import SIMPLE_HEAD
     from rich.table import Column, Table
     from rich.text import Text
@@ -27,7 +27,8 @@ def table(title: str, columns: Mapping[str, Any]) -> View:
     headers = (Column(name, justify="right", overflow="fold") for name in shown)
     grid = Table(*headers, box=SIMPLE_HEAD, show_edge=False, collapse_padding=True)
     for row in zip(*(column[:TABLE_ROWS] for column in shown.values()), strict=True):
-        grid.add_row(*(Text(printable(format_cell(value))) for value in row))
+        cells = (cell if isinstance(cell, tuple) else [cell] for cell in row)
+        grid.add_row(*(Text("\n".join(map(printable, map(format_cell, cell)))) for cell in cells))
     yield Text(printable(title), style="bold")
     yield grid
     if (hidden := len(next(iter(shown.values()))) - TABLE_ROWS) > 0:

@@ -10,7 +10,7 @@ from shapewatch.events import Event
 from shapewatch.operators.base import Operator
 from shapewatch.results import Result
 
-_PLACING_FIELDS = ("at", "start", "query", "side", "a_start", "b_start")
+_PLACING_FIELDS = ("at", "start", "query", "side", "a_start", "b_start", "b_at")
 
 
 @dataclass(frozen=True, kw_only=True)

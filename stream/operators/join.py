@@ -1,8 +1,9 @@
 """The EP-M join: what two series share."""
 
+import contextlib
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,18 @@ import numpy as np
 from shapewatch.arguments import LARGEST_VALUE, as_numbers, as_series, real, whole
 from shapewatch.collective import collective
 from shapewatch.events import Event
-from shapewatch.kernels.arrays import Ints, ramps
-from shapewatch.kernels.protocol.dtw import Request, ScanSettings, TooManyHitsError
+from shapewatch.kernels.arrays import Ints, Span, ramps
+from shapewatch.kernels.protocol.dtw import (
+    Hits,
+    Queries,
+    Request,
+    ScanSettings,
+    TooManyHitsError,
+    no_hits,
+)
 from shapewatch.operators.base import Operator
 from shapewatch.operators.join_side import JUDGED, LENGTH, START, Side
-from shapewatch.operators.pairs import Pair, Pairs
+from shapewatch.operators.pairs import Overflow, Pair, Pairs
 from shapewatch.operators.segments import check_prominence, extrema
 from shapewatch.operators.warping import (
     ROWS_KEPT,
@@ -28,14 +36,14 @@ from shapewatch.operators.warping import (
 from shapewatch.results import why_no_windows
 from shapewatch.times import as_event_time, index_times
 
-__all__ = ["JoinOperator", "Pair", "Pairs", "extrema", "join"]
+__all__ = ["JoinOperator", "Overflow", "Pair", "Pairs", "extrema", "join"]
 
 TOP = 10
 WITHIN = 100_000
 MAX_LENGTH = 4096
 WARMUP = 10_000
 MAX_LEAD = 1_000_000
-MOST_PAIRS = 10_000_000  # from one call, or one push
+MOST_PAIRS = 10_000_000  # from one call, or from one side's segments in one step
 _NEVER = 2**53
 _NO_PAIRS: Rows = {
     **{name: np.empty(0, np.int64) for name in ("side", "a_start", "b_start", "length")},
@@ -48,8 +56,8 @@ class JoinOperator(Operator[Pairs]):
     """`join` on two streams. Each pair is an event once it is final, whichever side comes first.
 
     Ranges and prominences that are not given are measured on each side's first `warmup` points. A
-    push that would lead the other side by more than `max_lead` points is refused. `result()` holds
-    the best `top` or 10,000 pairs.
+    push that would lead the other side by more than `max_lead` points is refused, as is one of more
+    than `batch` points that gives too many pairs. `result()` holds the best `top` or 10,000 pairs.
     """
 
     kind = "join"
@@ -105,6 +113,8 @@ class JoinOperator(Operator[Pairs]):
         self._top: int | None = options["top"] or (TOP if threshold is None else None)
         self._scanner = self._backend.dtw_scan(ScanSettings(normalize=False, pooled=True))
         self._rows, self._found = _NO_PAIRS, 0
+        self._overflows = 0
+        self._may_refuse = not self._endless  # too many pairs, rather than report an overflow
         self._counts = np.zeros(2, np.int64)  # windows, and missing ones
         self._held = [(_NO_PAIRS, 0 * self._counts)] * 2  # of each side's doubtful segment
 
@@ -130,12 +140,32 @@ class JoinOperator(Operator[Pairs]):
                 self._refuse_more_of_the_same(side, values)
             room = self._room
             try:
+                if self._endless and count > self.options["batch"]:
+                    with self._all_or_nothing():
+                        return self._push(side.feed, values, times, name)
                 return self._push(side.feed, values, times, name)
             except BaseException:
                 count *= self._room != room  # the points are in, unless the push was refused
                 raise
             finally:
                 side.pushed += count
+
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Take back a push that gives too many pairs, so that it can be made again in parts."""
+        changed_in_place = ("_feeds", "_series", "_held", "_emitted")
+        before = vars(self) | copy.deepcopy({name: vars(self)[name] for name in changed_in_place})
+        try:
+            self._may_refuse = True
+            yield
+        except TooManyHitsError:
+            vars(self).update(before)
+            raise ValueError(
+                f"threshold {self.options['threshold']:g} gives more than {MOST_PAIRS:,} pairs at "
+                "once; nothing was added: push fewer points at a time, or lower the threshold"
+            ) from None
+        finally:
+            self._may_refuse = False
 
     def _refuse_more_of_the_same(self, side: Side, values: Any) -> None:
         """Without a scale nothing can be matched, and so no point can be let go."""
@@ -202,13 +232,7 @@ class JoinOperator(Operator[Pairs]):
             max(int((first + 1 - queries.spacing).min()), 0),
             int((stop[due] + queries.spacing + lengths).max()),
         )
-        try:
-            hits = self._scanner.scan(points, queries, self._request(first, stop[due], lengths))
-        except TooManyHitsError:
-            raise ValueError(
-                f"threshold {options['threshold']:g} gives more than {MOST_PAIRS:,} pairs; lower "
-                "it, or use top for the best ones, which also shows their distances"
-            ) from None
+        hits = self._scan(side, points, queries, self._request(first, stop[due], lengths))
 
         positions = (starts[hits.query], hits.start)[:: -1 if number else 1]
         rows: Rows = {
@@ -225,6 +249,21 @@ class JoinOperator(Operator[Pairs]):
         segments = segments.copy()
         segments[due, JUDGED] = stop[due]
         return rows, np.array([hits.windows, hits.missing]), segments
+
+    def _scan(self, side: Side, points: Span, queries: Queries, request: Request) -> Hits:
+        """Points that were accepted cannot be refused, so of too many pairs they give the best."""
+        try:
+            return self._scanner.scan(points, queries, request)
+        except TooManyHitsError:
+            if self._may_refuse:
+                raise
+        hits = no_hits()._replace(windows=int((request.stop - request.first).sum()))
+        with contextlib.suppress(TooManyHitsError):  # as when millions tie
+            hits = self._scanner.scan(points, queries, request._replace(top=self._top or ROWS_KEPT))
+        at, b_at = (feed.stop for feed in self._feeds)
+        self._overflows += 1
+        self._emit(max(at, b_at), Overflow(side=side.name, at=at, b_at=b_at))
+        return hits
 
     def _request(self, first: Ints, stop: Ints, lengths: Ints) -> Request:
         threshold = self.options["threshold"]
@@ -253,12 +292,13 @@ class JoinOperator(Operator[Pairs]):
         return take_rows(rows, order[: self._top or (ROWS_KEPT if self._endless else None)])
 
     def _result(self) -> Pairs:
-        if self._finished or all(side.scale for side in self._series):
-            return self._pairs()
-        trial = copy.copy(self)  # still warming up: finish a copy, which measures what there is
-        trial._series, trial._held = [side.fork() for side in self._series], list(self._held)
-        trial._finished, trial._emitted = True, []
-        trial._match_segments()
+        trial = copy.copy(self)
+        trial._emitted = []
+        if not self._finished and not all(side.scale for side in self._series):
+            # Still warming up: finish the copy, which measures what there is.
+            trial._series, trial._held = [side.fork() for side in self._series], list(self._held)
+            trial._finished = True
+            trial._match_segments()
         return trial._pairs()
 
     def _pairs(self) -> Pairs:
@@ -272,7 +312,9 @@ class JoinOperator(Operator[Pairs]):
         windows, missing = (self._counts + tails[0][1] + tails[1][1]).tolist()
         remarks = [remark for side in sides for remark in side.remarks()] if windows else []
         found = self._found + sum(len(tail[0]["score"]) for tail in tails)
-        if not self._top and found > len(rows["score"]):
+        if self._overflows:
+            remarks.append(f"over {MOST_PAIRS:,} pairs came at once, so some were left out")
+        elif not self._top and found > len(rows["score"]):
             remarks.append(f"these are the best {ROWS_KEPT:,} of {found:,} pairs; top raises that")
         reason = "" if len(rows["score"]) else self._why_empty(windows, missing)
         columns: dict[str, Any] = {name: rows[name] for name in Pairs.COLUMNS if name in rows}
@@ -297,6 +339,8 @@ class JoinOperator(Operator[Pairs]):
             return "; ".join(side.why_no_segments() for side in flat)
         if not any(side.segments for side in sides):
             return "; ".join(side.why_no_segments() for side in sides)
+        if self._overflows:
+            return "too many pairs tie for the best"
         if not windows:
             return "no segment fits into the other series"
         if self.options["threshold"] is None:
@@ -314,6 +358,7 @@ class JoinOperator(Operator[Pairs]):
             "sides": [side.state() for side in self._series],
             "rows": self._rows,
             "found": self._found,
+            "overflows": self._overflows,
             "counts": self._counts,
             "held": self._held,
         }
@@ -322,6 +367,7 @@ class JoinOperator(Operator[Pairs]):
         for side, saved in zip(self._series, state["sides"], strict=True):
             side.restore(saved)
         self._rows, self._found = state["rows"], state["found"]
+        self._overflows = state.get("overflows", 0)
         self._counts, self._held = state["counts"], state["held"]
 
 
@@ -340,8 +386,14 @@ class FiniteJoinOperator(JoinOperator):
         super().__init__(**unbounded | options)
 
     def _advance(self) -> None:
-        if self._finished:
-            self._match_segments()
+        try:
+            if self._finished:
+                self._match_segments()
+        except TooManyHitsError:
+            raise ValueError(
+                f"threshold {self.options['threshold']:g} gives more than {MOST_PAIRS:,} pairs; "
+                "lower it, or use top for the best ones, which also shows their distances"
+            ) from None
 
 
 @collective

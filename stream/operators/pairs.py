@@ -25,6 +25,16 @@ class Pair(Event):
     b_time: Time | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Overflow(Event):
+    """When a had `at` points and b `b_at`, the segments of `side` gave too many pairs to report."""
+
+    event: str = field(default="overflow", init=False)
+    side: str
+    at: int
+    b_at: int
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Pairs(Result):
     """Pairs, best first by distance/√length. `time` is at `a_start`."""
