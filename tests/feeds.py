@@ -1,5 +1,6 @@
 """Senders and running programs, for the tests of live sources."""
 
+import itertools
 import json
 import multiprocessing
 import os
@@ -20,6 +21,7 @@ from shapewatch.connectors.cli.main import main
 from support import PROGRAM
 
 PATIENCE = 300  # seconds; the first run compiles
+NEVER = 1e6  # seconds; a test that waits for the compiler must not get a silent event
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
@@ -31,10 +33,14 @@ _FORKS.set_forkserver_preload(
 )
 
 
+# Below the ports that the system hands out. Each worker has its own, and uses none twice.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = itertools.count(random.SystemRandom().randrange(10_240, 24_000, 64) + _WORKER, 64)
+
+
 def free_port():
-    """Return a port below those that the system hands out, so that no other test is given it."""
     while True:
-        port = random.SystemRandom().randrange(10_000, 32_000)
+        port = next(_PORTS)
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
 
@@ -176,11 +182,12 @@ def output_of(*arguments, lines=()):
 class Running(Pipeline):
     """A pipeline on a sender's socket, which keeps what it reports."""
 
-    def __init__(self, sender, *operators, source=(), **tables):
+    def __init__(self, sender, *operators, source=(), limits=(), **tables):
         self.events, self.results = [], []
         config = {
             "source": [{"address": sender.address, "socket": "pull", **dict(source)}],
             "operator": list(operators or [{"kind": "alerts"}]),
+            "limits": {"silent_after": NEVER, **dict(limits)},
             **tables,
         }
         super().__init__(config, on_event=self.events.append, on_result=self.results.append)

@@ -66,6 +66,6 @@ def test_pipeline_as_its_unit_starts_it(tmp_path):
             program.await_text("connected")
             wait_until(lambda: '"alert"' in events.read_text())
             assert program.end() == 0
-    (result,) = (row for row in json_rows(events.read_text()) if row["event"] == "result")
+    *_, result = (row for row in json_rows(events.read_text()) if row["event"] == "result")
     assert [row["length"] for row in result["rows"]] == [32, 48, 64]
     assert (tmp_path / "pipeline.checkpoint").exists()

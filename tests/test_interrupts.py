@@ -112,13 +112,16 @@ def test_no_thread_works_on_after_an_interrupt(monkeypatch):
 
 
 def test_an_error_on_any_thread_is_raised():
+    caller, helped = threading.current_thread(), threading.Event()
+
     def work(_):
-        time.sleep(0.01)
-        if threading.current_thread() is not threading.main_thread():
+        if threading.current_thread() is not caller:
+            helped.set()
             raise ZeroDivisionError
+        helped.wait(60)
 
     with pytest.raises(ZeroDivisionError):
-        pool.parallel_map(work, range(500), threads=2)
+        pool.parallel_map(work, range(2), threads=2)
 
 
 def test_an_operator_whose_step_keeps_failing_can_be_saved(monkeypatch, tmp_path):

@@ -16,11 +16,11 @@ from support import json_rows, machine
 
 @pytest.fixture(scope="module")
 def recording(tmp_path_factory):
-    """A file with times, a gap in them, a missing point, a spike and a frozen end."""
+    """A file with times, two gaps in them, a missing point, a spike and a frozen end."""
     values = machine(9000)
     values[[4000, 6000]] = np.nan, 9
     values[8000:] = 1
-    seconds = np.arange(9000) + 500 * (np.arange(9000) >= 3000)
+    seconds = np.arange(9000) + 500 * np.searchsorted([3000, 8999], np.arange(9000), "right")
     times = np.datetime64("2024-05-01") + seconds.astype("m8[s]")
     path = tmp_path_factory.mktemp("live") / "pump.csv"
     path.write_text(
@@ -49,10 +49,24 @@ def test_a_replayed_file_gives_the_events_of_the_file(recording, receiving, send
         replay.await_text("waiting")  # so the watcher is a late joiner
         with Program("watch", address, "--format=json", *receiving) as watch:
             assert replay.end(None) == 0
-            watch.await_text("stuck")
+            watch.await_text('"at": 8999')
             assert watch.end() == 0
     assert json_rows(watch.out) == [{"sensor": "pump", **row} for row in expected]
     assert "points: 9,000" in watch.err
+
+
+def test_a_file_replayed_twice_is_a_restart_and_loses_nothing(tmp_path):
+    np.save(tmp_path / "short.npy", machine(50))
+    address = free_address()
+    options = ["--socket=pull", "--bind", "--lengths=20", "--every=0.1", "--format=json"]
+    with Program("discords", address, *options) as program:
+        for points in (50, 100):
+            output_of(
+                "replay", tmp_path / "short.npy", "--to", address, "--socket=push", "--connect"
+            )
+            program.await_text(f'"points": {points}')
+        assert program.end() == 0
+    assert "points: 100, restarts: 1" in program.err
 
 
 def test_each_sensor_gets_its_own_results_on_a_timer_and_at_the_end():
@@ -66,7 +80,8 @@ def test_each_sensor_gets_its_own_results_on_a_timer_and_at_the_end():
         sender.series("a1", series["a1"][:1000], batch=1000)
         program.await_text(",1000,")
         for name, values in series.items():
-            sender.series(name, values)
+            first = 200 * (name == "a1")
+            sender.series(name, values[first:], first)
         program.await_all_from(sender)
         assert program.end() == 0
     rows = list(csv.DictReader(io.StringIO(program.out)))
@@ -74,7 +89,7 @@ def test_each_sensor_gets_its_own_results_on_a_timer_and_at_the_end():
     last = [row for row in rows if row["sensor"] == "a1"][-3:]
     expected = sw.discords(series["a1"], range(20, 23))
     assert [float(row["distance"]) for row in last] == expected.distance.tolist()
-    assert "repeated: 1,000" in program.err
+    assert "repeated: 800" in program.err
 
 
 def test_loss_and_silence_are_events_and_names_cannot_drive_the_terminal():
@@ -82,11 +97,11 @@ def test_loss_and_silence_are_events_and_names_cannot_drive_the_terminal():
         Sender() as sender,
         Program("watch", sender.address, "--socket=pull", "--silent-after=0.3") as program,
     ):
-        for seq in (0, 5, 5):
+        for seq in (0, 5):
             sender.send(*native("\x1b[2J[bold]", [1, 2], seq))
-        program.await_text("silent")
+        program.await_text("silent  at 7")
         assert program.end() == 0
-    loss, silent = program.out.splitlines()
+    *_, loss, silent = program.out.splitlines()
     assert loss.split() == ["\\x1b[2J[bold]", "loss", "at", "2", "count", "3", "seq", "2"]
     assert silent.split()[1:4] == ["silent", "at", "7"]
     assert "\x1b" not in program.err

@@ -142,8 +142,8 @@ def test_a_frame_that_zeromq_hangs_up_on_does_not_end_the_feed(sender, monkeypat
     with Running(sender, source={"max_message": 1000}) as pipeline:
         sender.send(*native("a", np.zeros(100_000)))
         wait_until(lambda: pipeline.metric("bad_messages_total") == 1)
-        sender.send(*native("a", [1]))
-        pipeline.await_points(1)
+        # What is sent just as the old connection closes is lost with it.
+        wait_until(lambda: sender.send(*native("a", [1])) or pipeline.metric("points_total"))
 
 
 def test_huge_values_count_as_missing(sender, caplog):
@@ -183,6 +183,23 @@ def test_sensors_past_the_limit_are_refused(sender, caplog):
         pipeline.await_points(3)
     assert pipeline.metric("bad_messages_total") == 1
     assert "'c' would pass the limit of 2" in caplog.text
+
+
+def test_a_silent_sensor_ends_its_stream_and_gives_way_to_a_new_one(sender, caplog):
+    values = machine(300)
+    match = {"kind": "match", "query": values[-40:], "threshold": 0.1, "sensors": ["named", "s*"]}
+    with Running(sender, match, limits={"max_sensors": 2, "silent_after": 0.01}) as pipeline:
+        for count, name in enumerate(["s1", "s2", "s1"], 1):
+            sender.send(*native(name, values, 0))
+            wait_until(lambda count=count: pipeline.metric("messages_total") == count)
+            wait_until(lambda name=name: [each.name for each in pipeline._engine._silent] == [name])
+    assert [each.sensor for each in pipeline.events if each.operator].count("s1") == 2
+    assert [event.start for event in pipeline.of("match")] == [260] * 3
+    assert (pipeline.metric("retired_sensors_total"), pipeline.metric("bad_messages_total")) == (
+        2,
+        0,
+    )
+    assert "'s1' retires; if it returns it starts afresh" in caplog.text
 
 
 def test_each_silence_is_reported_once_even_of_a_sensor_never_heard(sender):
@@ -233,8 +250,8 @@ def test_overload_is_visible_and_pull_loses_nothing(sender, monkeypatch, caplog)
             wait_until(entered.is_set)
             sender.series("slow", machine(3000), first=100, batch=1)
             wait_until(lambda: pipeline.metric("overloaded_seconds_total"))
+            wait_until(lambda: pipeline.metric("lag_seconds") > 0.2)
             assert 300 <= pipeline.metric("backlog_points") < 3000
-            assert pipeline.metric("lag_seconds") > 0.2
         pipeline.await_points(3100)
     assert "overloaded" in caplog.text
     assert (pipeline.results[-1].points, pipeline.metric("backlog_points")) == (3100, 0)
@@ -272,6 +289,19 @@ def test_a_join_waits_for_its_late_side_and_then_says_it_gave_up(sender):
         wait_until(lambda: any(event.event == "loss" for event in pipeline.of("join")))
     (loss,) = (report for report in pipeline.events if report.event.event == "loss")
     assert (loss.sensor, loss.event.at, loss.event.count) == ("b", 500, 3500)
+    assert not pipeline.metric("failed_operators")
+
+
+def test_a_join_goes_on_after_too_many_pairs(sender, monkeypatch):
+    monkeypatch.setattr("shapewatch.operators.join.MOST_PAIRS", 1000)
+    join = {"kind": "join", "sensors": ["a", "b"], "threshold": 9, "warmup": 300, "batch": 300}
+    with Running(sender, join | {"top": 3, "spacing": 1}) as pipeline:
+        for name in "ab":
+            sender.series(name, machine(1000, ord(name)), batch=1000)
+        pipeline.await_points(2000)
+    assert {event.event for event in pipeline.of("join")} == {"pair", "overflow"}
+    assert max(event.b_at for event in pipeline.of("join") if event.event == "overflow") == 1000
+    assert len({report.id for report in pipeline.events}) == len(pipeline.events)
     assert not pipeline.metric("failed_operators")
 
 

@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 import shapewatch as sw
-from feeds import Program, Running, Sender, native, output_of, wait_until
+from feeds import NEVER, Program, Running, Sender, native, output_of, wait_until
 from shapewatch.connectors import Pipeline, Report
 from shapewatch.connectors.formats import json_line
+from shapewatch.connectors.pipeline.checkpoints import Checkpoints
 from shapewatch.connectors.sinks import JsonLinesFile
 from support import ROOT, json_rows, machine
 
@@ -49,7 +50,7 @@ def test_no_event_is_lost_to_kills_and_repeats_are_identical(tmp_path):
                 'operator = [{kind = "alerts", margin = 1.0, history = 512, lengths = [8, 16]}]\n'
                 'sink = [{path = "events.jsonl"}]\n'
                 'checkpoint = {path = "state", every = 0.02}\n'
-                "limits = {max_wait = 0.005}\n"
+                f"limits = {{max_wait = 0.005, silent_after = {NEVER}}}\n"
             )
             reached = Pipeline(file).sequences()
             with Program("run", file) as program:
@@ -60,7 +61,8 @@ def test_no_event_is_lost_to_kills_and_repeats_are_identical(tmp_path):
                     for name, values in series.items():
                         sender.send(*native(name, values[at:stop][:50], at))
                     time.sleep(0.004)
-                while life % 2 and not list(tmp_path.glob("*.draft")):  # kill it as it writes
+                until = time.monotonic() + 30 * (life % 2)  # try to kill it as it writes
+                while time.monotonic() < until and not list(tmp_path.glob("*.draft")):
                     assert program.process.poll() is None
                 if life == KILLS:
                     program.await_all_from(sender)
@@ -102,6 +104,71 @@ def test_what_came_while_it_was_down_is_a_loss(tmp_path, seqs, count):
     run_once(tmp_path, machine(100), seqs[0])
     (loss,) = run_once(tmp_path, machine(100), seqs[1]).of(None)
     assert (loss.event, loss.at, loss.count) == ("loss", 100, count)
+
+
+def crash(tmp_path, values, first, operator=OPERATOR):
+    """Take in a message, and end with no checkpoint."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Checkpoints, "write_now", lambda *_: None)
+        patch.setattr(Checkpoints, "step", lambda *_: None)
+        return run_once(tmp_path, values, first, operator)
+
+
+@pytest.mark.parametrize("named_before", [False, True])
+@pytest.mark.parametrize(("seqs", "count"), [((70, 450), 380), ((None, None), None)])
+def test_a_crash_before_a_sensors_first_checkpoint_is_a_loss(tmp_path, named_before, seqs, count):
+    operator = {**OPERATOR, "sensors": "a" if named_before else "*"}
+    if named_before:
+        run_once(tmp_path, [], None, operator)
+    crash(tmp_path, machine(100), seqs[0], operator)
+    for run in (crash, run_once):
+        (loss,) = run(tmp_path, machine(100), seqs[1], operator).of(None)
+        assert (loss.event, loss.at, loss.count, loss.seq) == ("loss", 0, count, seqs[0])
+    assert not list((tmp_path / "state.new").iterdir())
+
+
+def test_a_sensor_with_no_checkpoint_yet_can_be_replayed(tmp_path):
+    values = restless(6000, 0)
+    crashed = crash(tmp_path, values[:3000], 70)
+    with Sender() as sender:
+        assert Running(sender, checkpoint={"path": tmp_path / "state"}).sequences() == {"a": 70}
+    replayed = run_once(tmp_path, values, 70)
+    lines = {json_line(report.to_dict()) for report in crashed.events + replayed.events}
+    assert lines == expected_lines({"a": values})
+
+
+@pytest.mark.parametrize("numbered", [False, True])
+def test_a_retired_sensor_resumes_as_if_it_had_never_left(tmp_path, numbered):
+    values, checkpoint = restless(6000, 0), {"path": tmp_path / "state"}
+    limits = {"silent_after": 0.01, "retire_after": 0.01, "max_sensors": 1}
+    with (
+        Sender() as sender,
+        Running(sender, OPERATOR, checkpoint=checkpoint, limits=limits) as pipeline,
+    ):
+        for count, (name, first) in enumerate([("a", 0), ("../b", 0), ("a", 2000)], 1):
+            sender.send(*native(name, values[first:][:2000], first if numbered else None))
+            wait_until(lambda count=count: pipeline.metric("retired_sensors_total") == count)
+    assert pipeline.sequences() == {}
+    assert {event.event for event in pipeline.of(None)} == {"silent"}
+    later = run_once(tmp_path, values[4000:], 4000 if numbered else None)
+    assert [event.to_dict() for event in later.of(None)] == [{"event": "loss", "at": 4000}] * (
+        not numbered
+    )
+    reports = [report for report in pipeline.events + later.events if report.operator]
+    expected = expected_lines({"a": values, "../b": values[:2000]})
+    assert sorted(json_line(report.to_dict()) for report in reports) == sorted(expected)
+
+
+def test_a_sensor_that_cannot_be_saved_does_not_retire(tmp_path, caplog):
+    (tmp_path / "state.retired").touch()
+    tables = {"limits": {"silent_after": 0.01, "retire_after": 0.01}}
+    with (
+        Sender() as sender,
+        Running(sender, OPERATOR, checkpoint={"path": tmp_path / "state"}, **tables) as pipeline,
+    ):
+        sender.send(*native("a", [1, 2], 0))
+        wait_until(lambda: "'a' was not saved" in caplog.text)
+    assert pipeline.sequences() == {"a": 2}
 
 
 def test_changed_options_take_effect_and_are_reported(tmp_path, caplog):

@@ -88,6 +88,7 @@ def test_sequence_tells_loss_repeat_and_restart_apart():
     assert judge(sequence, 0, run[:50_000]) == Verdict()
     assert judge(sequence, 50_010, run[50_010:60_000]) == Verdict(lost=10)
     assert judge(sequence, 59_990, run[59_990:60_005]) == Verdict(repeated=10)
+    sequence.resumed_at = sequence.expected
     for first in range(0, 60_000, 100):  # replayed from the very start
         assert judge(sequence, first, run[first : first + 100]) == Verdict(repeated=100)
     assert judge(sequence, 60_005, run[60_005:]) == Verdict()
@@ -95,11 +96,23 @@ def test_sequence_tells_loss_repeat_and_restart_apart():
     assert judge(sequence, 10, run[:5]) == Verdict()
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_sender_that_starts_over_has_restarted_even_with_the_same_samples(first):
+    sequence = Sequence()
+    sequence.resumed_at = sequence.expected = first
+    assert judge(sequence, first, [1, 2]) == Verdict()
+    assert judge(sequence, first, [1, 2]) == Verdict(repeated=2)
+    assert judge(sequence, first + 2, [3, 4]) == Verdict()
+    assert judge(sequence, first, [1, 2]) == Verdict(restarted=True)
+    assert judge(sequence, first + 2, [3, 4]) == Verdict()
+
+
 @pytest.mark.parametrize("missed", [0, 3, 5000])
 def test_restart_is_found_soon_and_every_point_is_accounted_for(missed):
     sequence, (old, new) = Sequence(), np.random.default_rng(1).random((2, 20_000))
     new[:2] = old[:2]  # as when a sensor boots with zeros
     judge(sequence, 0, old)
+    sequence.resumed_at = sequence.expected
     verdicts = [judge(sequence, seq, new[seq : seq + 1]) for seq in range(missed, 6000)]
     (found,) = [index for index, verdict in enumerate(verdicts) if verdict.restarted]
     assert found <= 2 + missed // 16
@@ -112,6 +125,7 @@ def test_a_restarted_sensor_that_is_mostly_idle_loses_no_active_sample(wakes, fo
     sequence, (old, new) = Sequence(), np.zeros((2, 20_000))
     old[9001] = new[wakes] = 1
     judge(sequence, 0, old)
+    sequence.resumed_at = sequence.expected
     assert judge(sequence, 0, old) == Verdict(repeated=20_000)
     assert judge(sequence, 0, new[:found]) == Verdict(repeated=found)
     assert judge(sequence, found, new[found : found + 1]) == Verdict(lost=found, restarted=True)

@@ -46,7 +46,7 @@ class Live:
         float | None,
         _option(metavar="SECONDS", help="Seconds without a message that make a silent event."),
     ] = None
-    max_sensors: Annotated[int, _option(min=1, metavar="N", help="Refuse further sensors.")] = (
+    max_sensors: Annotated[int, _option(min=1, metavar="N", help="Most sensors at a time.")] = (
         MAX_SENSORS
     )
     max_message: Annotated[int, _option(min=1, metavar="BYTES", help="Skip larger ones.")] = (

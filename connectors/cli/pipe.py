@@ -21,7 +21,7 @@ _TICK = 0.05  # seconds
 _EMPTY_TICKS = 10  # in which the pipe was found open and empty, as that of `cat` never is
 _CHUNKS_AHEAD = 16
 _QUIET_TICKS = 4  # after a stop, with nothing left to read or parse
-_LONGEST_DRAIN = 5  # seconds
+_LONGEST_DRAIN = 100  # ticks, so that a slow operator does not use up the time for reading
 
 
 def follow_pipe(search: Search, common: Common) -> Any:
@@ -70,7 +70,7 @@ class _Pipe:
 
     def __init__(self, chunks: Iterator[Chunk]) -> None:
         self._queue: queue.Queue[Chunk | Exception | None] = queue.Queue(_CHUNKS_AHEAD)
-        self._stopped_at = math.inf
+        self.was_stopped = False
         self._empty_ticks = 0
         self._begun = self._ended = False
         threading.Thread(target=self._read, args=(chunks,), daemon=True).start()
@@ -87,16 +87,12 @@ class _Pipe:
     def has_run_dry(self) -> bool:
         return self._empty_ticks >= _EMPTY_TICKS
 
-    @property
-    def was_stopped(self) -> bool:
-        return self._stopped_at < math.inf
-
     def stop(self) -> None:
-        self._stopped_at = min(self._stopped_at, time.monotonic())
+        self.was_stopped = True
 
     def ticks(self) -> Iterator[Iterator[Chunk]]:
         """Yield the chunks of each tick, until the pipe ends or is quiet after a stop."""
-        quiet_ticks = 0
+        quiet_ticks = drain_ticks = 0
         while not self._ended:
             parsing = time.process_time() - time.thread_time()
             yield self._until(time.monotonic() + _TICK)
@@ -107,10 +103,11 @@ class _Pipe:
                 is_parsing = time.process_time() - time.thread_time() - parsing > _TICK / 100
                 is_quiet = is_empty and not is_parsing and self._queue.empty()
                 quiet_ticks = quiet_ticks + 1 if is_quiet else 0
-                if (
-                    quiet_ticks >= _QUIET_TICKS
-                    or time.monotonic() > self._stopped_at + _LONGEST_DRAIN
-                ):
+                drain_ticks += 1
+                if quiet_ticks >= _QUIET_TICKS:
+                    return
+                if drain_ticks >= _LONGEST_DRAIN:
+                    warn("stopping with lines unread")
                     return
 
     def _until(self, deadline: float) -> Iterator[Chunk]:

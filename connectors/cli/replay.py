@@ -117,14 +117,18 @@ def _with_moments(
 
 
 def _when_due(timed: Iterable[tuple[Chunk, Floats]], batch: int) -> Iterator[Chunk]:
-    """Yield points once their moment has come: one by one if they are slow, else in batches."""
-    began = time.monotonic()
+    """Yield points once their moment has come: one by one if they are slow, else in batches.
+
+    The first goes alone, or a short file that is sent again would pass for a duplicate message.
+    """
+    began, size = time.monotonic(), 1
     for chunk, moments in timed:
         first = 0
         while first < len(moments):
             due = int(moments.searchsorted(time.monotonic() - began, "right"))
-            for position in range(first, due, batch):
-                yield chunk.part(position, min(position + batch, due))
-            first = due
+            while first < due:
+                stop = min(first + size, due)
+                yield chunk.part(first, stop)
+                first, size = stop, batch
             if first < len(moments):
                 time.sleep(max(0.001, began + moments[first] - time.monotonic()))

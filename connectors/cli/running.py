@@ -31,12 +31,13 @@ def until_signalled(
     before = {
         number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)
     }
-    console = _Console()
+    console, level = _Console(), log.level
     log.addHandler(console)
     log.setLevel(logging.INFO)
     try:
         yield
     finally:
         log.removeHandler(console)
+        log.setLevel(level)
         for number, handler in before.items():
             signal.signal(number, handler)

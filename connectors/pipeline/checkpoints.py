@@ -11,6 +11,7 @@ import numpy as np
 
 from shapewatch.checkpoint import read_state, write_state
 from shapewatch.connectors.notes import Notes
+from shapewatch.connectors.pipeline.absentees import Newcomers, Retirees
 from shapewatch.connectors.pipeline.job import Job
 from shapewatch.connectors.pipeline.roster import Roster
 from shapewatch.connectors.pipeline.sensor import Sensor
@@ -31,6 +32,9 @@ class Checkpoints:
         self.sequences: dict[str, int] = {}  # the number that each sensor resumes from
         self.written_at = 0.0  # Unix time
         self.failures = 0
+        self.retirees = Retirees(path.with_name(f"{path.name}.retired"))
+        self._newcomers = Newcomers(path.with_name(f"{path.name}.new"))
+        self._covered: list[Path] = []  # the files of the newcomers that the draft will hold
         self._due = time.monotonic() + every
         self._next_step = 0.0
         self._draft: dict[str, list[Any]] | None = None
@@ -39,15 +43,35 @@ class Checkpoints:
         self._writing: Future[None] | None = None
         self._notes = Notes()
 
-    def read(self) -> dict[str, Any] | None:
-        """Return the last checkpoint, if there is one."""
-        if not self.path.exists():
-            return None
-        state = read_state(self.path)
+    def read(self) -> dict[str, Any]:
+        """Return the last checkpoint, with the first numbers of the `newcomers` heard since."""
+        newcomers = self._newcomers.read()
+        state: dict[str, Any] = {"sensors": []}
+        if self.path.exists():
+            state, self.written_at = read_state(self.path), self.path.stat().st_mtime
         if "sensors" not in state:
             raise ValueError(f"{self.path} is a single operator's checkpoint, not a pipeline's")
-        self.sequences, self.written_at = _sequences(state), self.path.stat().st_mtime
+        for name, sensor in state["sensors"]:
+            if sensor["position"] or sensor["sequence"]["expected"] is not None:
+                newcomers.pop(name, None)
+        state["newcomers"] = newcomers
+        self.sequences = _sequences(state)
         return state
+
+    def note_newcomer(self, sensor: Sensor) -> None:
+        try:
+            self._newcomers.add(sensor.name, sensor.sequence.first)
+        except OSError as error:
+            self._notes.warn("new", f"sensor {sensor.name!r} could not be put on record: {error}")
+
+    def retire(self, sensor: Sensor, jobs: list[Job], sinks: Sequence[Sink]) -> None:
+        """Write a sensor at rest to a file of its own, or raise OSError."""
+        for sink in sinks:
+            sink.secure()()
+        sensors = [[sensor.name, sensor.state()]]
+        working = [job.state() for job in jobs if not job.failed]
+        self.retirees.add(sensor.name, {"sensors": sensors, "jobs": working, "heard": sensor.heard})
+        self._newcomers.remove(sensor.name)
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -59,6 +83,7 @@ class Checkpoints:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise ValueError(f"another pipeline is using the checkpoint {self.path}") from None
+            self.retirees.clear_drafts()
             for draft in self.path.parent.glob("*.*.draft"):
                 if draft.name.rsplit(".", 2)[0] == self.path.name:
                     draft.unlink()
@@ -105,7 +130,7 @@ class Checkpoints:
 
     def _begin(self, roster: Roster) -> None:
         self._due = time.monotonic() + self._every
-        self._draft = {"sensors": [], "jobs": []}
+        self._draft, self._covered = {"sensors": [], "jobs": []}, self._newcomers.files()
         self._sensors, self._jobs = list(roster.sensors.values()), dict.fromkeys(roster.jobs)
 
     def _copy(self, until: float) -> bool:
@@ -124,7 +149,7 @@ class Checkpoints:
         return not self._jobs
 
     def _seal(self, sinks: Sequence[Sink]) -> Callable[[], None]:
-        state, self._draft = self._draft, None
+        state, covered, self._draft = self._draft, self._covered, None
         assert state is not None
         syncs = [sink.secure() for sink in sinks]
 
@@ -132,6 +157,8 @@ class Checkpoints:
             for sync in syncs:
                 sync()
             write_state(state, self.path)
+            for path in covered:
+                path.unlink(missing_ok=True)
             self.sequences, self.written_at = _sequences(state), time.time()
 
         return commit
@@ -139,6 +166,7 @@ class Checkpoints:
 
 def _sequences(state: dict[str, Any]) -> dict[str, int]:
     numbers = {name: sensor["sequence"]["expected"] for name, sensor in state["sensors"]}
+    numbers |= state.get("newcomers", {})
     return {name: number for name, number in sorted(numbers.items()) if number is not None}
 
 

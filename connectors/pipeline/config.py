@@ -79,6 +79,7 @@ class _Limits(Struct):
     max_backlog: Count = Settings.max_backlog
     max_wait: Annotated[float, Meta(ge=0, le=3600)] = Settings.max_wait
     silent_after: Seconds | None = None
+    retire_after: Seconds = Settings.retire_after
 
 
 class _File(Struct):

@@ -16,7 +16,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
-from shapewatch.connectors.notes import log
+from shapewatch.connectors.notes import Notes, log
 from shapewatch.connectors.pipeline.checkpoints import Checkpoints
 from shapewatch.connectors.pipeline.job import Job, Plan, Turn
 from shapewatch.connectors.pipeline.reports import Refresh, Report
@@ -47,6 +47,7 @@ class Settings:
     max_backlog: int = 2_000_000  # points of one source, past which it is not read
     max_wait: float = 0.1  # seconds between two turns of a sensor's operators
     silent_after: float | None = None  # seconds; by default, from each sensor's own pace
+    retire_after: float = 86_400  # seconds of silence, if there is a checkpoint to keep its state
     keep_going: bool = True  # whether the others carry on when an operator fails
 
 
@@ -60,12 +61,17 @@ class Engine:
         checkpoints: Checkpoints | None = None,
     ) -> None:
         self.sources, self.checkpoints = sources, checkpoints
-        self.roster = Roster(plans, self._report, settings.max_sensors)
+        on_first = checkpoints.note_newcomer if checkpoints else lambda _: None
+        retirees = checkpoints.retirees if checkpoints else None
+        self.roster = Roster(plans, self._report, on_first, self._make_room, retirees)
+        self.retired = 0
         self.events: collections.Counter[tuple[str | None, str]] = collections.Counter()
         self._sinks, self._settings = sinks, settings
         self._line: Line = []
         self._done: queue.SimpleQueue[Turns] = queue.SimpleQueue()
         self._running = 0
+        self._silent: list[Sensor] = []  # that may retire, the longest silent last
+        self._notes = Notes()
         self._shared: Future[None] | None = None
         self._stopping = False
         self._tended = time.monotonic()
@@ -78,9 +84,9 @@ class Engine:
                 stack.enter_context(self.checkpoints.opened())
             for sink in self._sinks:
                 stack.enter_context(sink.opened())
-            saved = self.checkpoints.read() if self.checkpoints else None
+            saved = self.checkpoints.read() if self.checkpoints else {}
             self.roster.populate(saved)
-            if saved and self.checkpoints:
+            if self.checkpoints and self.checkpoints.written_at:
                 log.info(
                     "resumed from %s; sensors: %d", self.checkpoints.path, len(saved["sensors"])
                 )
@@ -117,11 +123,15 @@ class Engine:
             for job in jobs:
                 self._unblock(job, now)
             self._settle()
+        self._conclude(jobs)
+        self._settle()
+        log.info("stopped; %s", self._summary())
+
+    def _conclude(self, jobs: list[Job]) -> None:
+        """Ask for the last results, and end the streams that no checkpoint will resume."""
         for job in jobs:
             if not job.failed and job.points:
                 self._launch(job, Turn([], refresh=True, finish=not self.checkpoints))
-        self._settle()
-        log.info("stopped; %s", self._summary())
 
     def lag(self) -> float:
         """Return the age, in seconds, of the oldest point that was read but is not worked off."""
@@ -137,6 +147,7 @@ class Engine:
             "repeated": sum(tally.repeated for tally in tallies),
             "restarts": sum(tally.restarts for tally in tallies),
             "bad messages": sum(source.receiver.bad_messages for source in self.sources),
+            "retired sensors": self.retired,
         }
         counts = {"sensors": len(tallies), "points": sum(tally.points for tally in tallies)}
         counts |= {name: count for name, count in faults.items() if count}
@@ -164,7 +175,7 @@ class Engine:
         now = time.monotonic()
         heard = False
         for source in self.sources:
-            heard |= source.read(self.roster, self._line, now, self._settings.max_backlog)
+            heard |= source.read(self.roster, self._line, self._settings.max_backlog)
         behind = self._serve_line()
         if now > self._tended + _TEND_EVERY:
             self._tend(now)
@@ -251,7 +262,7 @@ class Engine:
         if turn.error:
             if not self._settings.keep_going:
                 raise turn.error
-            job.retire()
+            job.fail()
             log.error("operator %r has stopped on %r: %r", job.plan.name, job.label, turn.error)
         if self.checkpoints and not turn.is_brief:
             self.checkpoints.offer(job)
@@ -277,7 +288,7 @@ class Engine:
             sink.flush()
 
     def _tend(self, now: float) -> None:
-        """Attend to what time alone brings about: overload, silence, and results that are due."""
+        """Attend to what time alone brings about: overload, silence, due results and retirement."""
         for source in self.sources:
             source.tend(now - self._tended)
         self._tended = now
@@ -288,6 +299,38 @@ class Engine:
                 self._unblock(job, now)
             elif job.arrived or job.is_due(now):
                 self._start(job, now)
+        silent = filter(self.roster.may_retire, self.roster.sensors.values())
+        self._silent = sorted(silent, key=lambda sensor: -sensor.heard)
+        long_ago = now - self._settings.retire_after
+        if self.checkpoints and self._silent and self._silent[-1].heard < long_ago:
+            self._retire(self._silent.pop())
+
+    def _make_room(self, name: str) -> None:
+        most = self._settings.max_sensors
+        while len(self.roster.sensors) >= most:
+            if not self._silent:
+                raise ValueError(f"sensor {name!r} would pass the limit of {most:,} sensors")
+            if self.roster.may_retire(sensor := self._silent.pop()):
+                self._retire(sensor)
+
+    def _retire(self, sensor: Sensor) -> None:
+        jobs = self.roster.jobs_of[sensor]
+        if self.checkpoints:
+            try:
+                self.checkpoints.retire(sensor, jobs, self._sinks)
+            except OSError as error:
+                self._notes.warn("stays", f"silent sensor {sensor.name!r} was not saved: {error}")
+                self._silent.clear()
+                return
+        fate = "resumes" if self.checkpoints else "starts afresh"
+        self._notes.warn(
+            "retired", f"silent sensor {sensor.name!r} retires; if it returns it {fate}"
+        )
+        self.retired += 1
+        self.roster.remove(sensor)
+        for source in self.sources:
+            source.forget(sensor)
+        self._conclude(jobs)
 
     def _unblock(self, job: Job, now: float) -> None:
         if awaited := job.awaited():

@@ -144,12 +144,11 @@ class Job:
         return [(side, chunk) for chunk in self.inboxes[side].take(most)]
 
     def _take_both(self) -> list[tuple[int, Chunk]]:
-        pushes = []
+        """Take a batch at most, since a join may refuse a larger push."""
+        pushes, options = [], self.operator.options
         for side in sorted((0, 1), key=lambda side: self.inboxes[side].taken):
             lead = self.inboxes[side].taken - self.inboxes[1 - side].taken
-            pushes += self._take(
-                side, min(_POINTS_A_TURN, self.operator.options["max_lead"] - lead)
-            )
+            pushes += self._take(side, min(options["batch"], options["max_lead"] - lead))
         return pushes
 
     def work(self, turn: Turn) -> Turn:
@@ -202,7 +201,7 @@ class Job:
     def _lead(ahead: Inbox, behind: Inbox) -> int:
         return ahead.taken + ahead.size - behind.taken
 
-    def retire(self) -> None:
+    def fail(self) -> None:
         """Stop taking points, after a failure."""
         self.failed = True
         for sensor, inbox in zip(self.sensors, self.inboxes, strict=True):

@@ -31,7 +31,14 @@ class Tally:
 
 
 class Sensor:
-    def __init__(self, name: str, report: Callable[[Report], None], now: float) -> None:
+    def __init__(
+        self,
+        name: str,
+        report: Callable[[Report], None],
+        on_first: Callable[["Sensor"], None],
+        now: float,
+    ) -> None:
+        """`on_first` is called before its first points are handed on."""
         self.name = name
         self.inboxes: list[Inbox] = []
         self.backlog: Backlog | None = None  # that of the source it speaks on
@@ -43,7 +50,7 @@ class Sensor:
         self.silent = False
         self.heard = self.joined = now  # its last message, and the first of those that wait
         self._pause = 0.0  # the longest recent wait between messages
-        self._report = report
+        self._report, self._on_first = report, on_first
         self._notes = Notes()
         self._values = array("d")
         self._times: list[tuple[int, float | Times]] = []  # by offset into `_values`
@@ -126,6 +133,8 @@ class Sensor:
         return times
 
     def _hand_on(self, chunk: Chunk | None, size: int) -> None:
+        if not self.position:
+            self._on_first(self)
         self.position += size
         for inbox in self.inboxes:
             inbox.put(chunk, size, self.backlog)
@@ -171,5 +180,9 @@ class Sensor:
         self.position, self._pause = state["position"], state["pause"]
         self.tally, self._time_kind = Tally(**state["tally"]), state["time_kind"]
         self.sequence.restore(state["sequence"])
-        if self.position and self.sequence.expected is None:  # so nobody can say what was missed
+
+    def resume(self, seq: int | None) -> None:
+        """Expect this number next, after a time in which the pipeline was down."""
+        self.sequence.expected = self.sequence.resumed_at = seq
+        if seq is None:  # so nobody can say what was missed
             self._report(Report(self.name, None, Loss(at=self.position)))

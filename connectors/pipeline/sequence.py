@@ -20,18 +20,25 @@ class Verdict(NamedTuple):
 class Sequence:
     """The numbering of one sensor's samples.
 
-    Numbers that step back are a sender repeating itself, or one that has restarted, and only the
-    samples can tell which. So a few are kept as marks, most densely at the start of the run: a
-    message that contradicts one begins a new run. Two runs of an idle sensor would agree, so the
-    first mark stands for every sample up to the second, which waits for the first change.
+    Numbers that step back are a sender repeating itself, or one that has restarted. One that goes
+    back to its first number has restarted, unless a pipeline that resumed awaits a replay.
+    Otherwise only the samples can tell. So a few are kept as marks, most densely at the start of
+    the run: a message that contradicts one begins a new run. Two runs of an idle sensor agree, so
+    the first mark stands for every sample up to the second, which waits for the first change.
     """
 
     def __init__(self) -> None:
         self.expected: int | None = None
+        self.resumed_at: int | None = None  # what was expected when the pipeline resumed
         self.next_mark = 0  # up to here, an expected message need only advance `expected`
         self._numbers = array("q")
         self._samples = array("d")
         self._skipped = range(0)  # the latest stretch that was taken for repeats
+
+    @property
+    def first(self) -> int | None:
+        """The first number heard in this run."""
+        return self._numbers[0] if self._numbers else None
 
     def judge(self, seq: int, values: "array[float]") -> Verdict:
         """Take in a message that holds samples."""
@@ -47,7 +54,7 @@ class Sequence:
                 self._samples.append(self._samples[0])
         else:
             skipped = self._skipped if seq == self._skipped.stop else range(seq, seq)
-            if self._agrees(seq, values):
+            if not self._starts_over(seq, end) and self._agrees(seq, values):
                 self._skipped = range(skipped.start, min(end, self.expected))
                 verdict = Verdict(repeated=self._skipped.stop - seq)
                 end = max(end, self.expected)
@@ -60,7 +67,13 @@ class Sequence:
 
     def _begin_run(self) -> None:
         del self._numbers[:], self._samples[:]
-        self._skipped, self.next_mark = range(0), 0
+        self._skipped, self.next_mark, self.resumed_at = range(0), 0, None
+
+    def _starts_over(self, seq: int, end: int) -> bool:
+        """A first message that only comes twice does not."""
+        if self.first is None or self.expected is None:
+            return True
+        return seq <= self.first and end < self.expected != self.resumed_at
 
     def _agrees(self, seq: int, values: "array[float]") -> bool:
         first = bisect.bisect_left(self._numbers, seq)

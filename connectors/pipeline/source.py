@@ -1,6 +1,7 @@
 """A receiver's messages, routed to their sensors."""
 
 import heapq
+import time
 
 from shapewatch.connectors.notes import Notes
 from shapewatch.connectors.pipeline.inbox import Backlog
@@ -46,7 +47,7 @@ class Source:
         """Let in all that ZeroMQ may hold by now, however slow the operators are."""
         self._owed_until = self.receiver.messages + QUEUED_MESSAGES
 
-    def read(self, roster: Roster, line: Line, now: float, most: int) -> bool:
+    def read(self, roster: Roster, line: Line, most: int) -> bool:
         """Pass on some messages, and put their sensors in line. Return whether there were any."""
         if self.is_owed:
             self._extra_room = self.backlog.points
@@ -56,7 +57,7 @@ class Source:
         messages = self.receiver.receive()
         if self.receiver.drained:
             self._behind = 0
-        known, points = self._sensors, 0
+        known, points, now = self._sensors, 0, time.monotonic()
         for name, values, seq, times in messages:
             sensor = known.get(name) or self._meet(name, roster)
             if sensor:
@@ -85,11 +86,15 @@ class Source:
                 f"work, so the sender {'may drop messages' if drops else 'must wait'}",
             )
 
+    def forget(self, sensor: Sensor) -> None:
+        if sensor.backlog is self.backlog:
+            del self._sensors[sensor.name.removeprefix(self._prefix)]
+
     def _meet(self, name: str, roster: Roster) -> Sensor | None:
         """Return the sensor of a name that is new here, or count its message as skipped."""
         try:
             sensor = None if name in self._strangers else self._admit(name, roster)
-        except ValueError as error:
+        except (ValueError, OSError) as error:
             self.receiver.reject("refused", str(error))
             return None
         self.ignored += sensor is None
