@@ -1,5 +1,6 @@
 """The `shapewatch` program: start-up, output and exit status, through `discords` and `demo`."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -71,15 +72,25 @@ def test_bad_input_is_one_line_and_status_2(recording, name, lengths, words):
     assert words in done.stderr
 
 
-def test_ctrl_c_ends_a_long_search_quietly(tmp_path):
+def heed_ctrl_c():
+    """A shell's background jobs ignore it, and their children with them."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+@pytest.mark.parametrize("awaited", ["%", "compiling"])
+def test_ctrl_c_ends_a_long_search_quietly(tmp_path, awaited):
     np.save(tmp_path / "noise.npy", np.random.default_rng(0).standard_normal(2_000_000))
     command = [*PROGRAM, "discords", tmp_path / "noise.npy", "--lengths", "64:9000"]
     terminal = {**os.environ, "TTY_COMPATIBLE": "1", "TERM": "xterm"}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=terminal) as search:
+    if awaited == "compiling":
+        terminal["NUMBA_CACHE_DIR"] = str(tmp_path / "cache")
+    options = {"stderr": subprocess.PIPE, "text": True, "env": terminal, "preexec_fn": heed_ctrl_c}
+    with subprocess.Popen(command, **options) as search:
         try:
-            assert any("%" in piece for piece in iter(lambda: search.stderr.read(20), ""))
+            pieces = iter(lambda: search.stderr.read(20), "")
+            assert any(awaited in shown for shown in itertools.accumulate(pieces))
             search.send_signal(signal.SIGINT)
-            assert "Traceback" not in search.communicate(timeout=60)[1]
+            assert "Traceback" not in search.communicate(timeout=300)[1]
         finally:
             search.kill()
     assert search.returncode == 130

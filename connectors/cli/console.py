@@ -1,6 +1,8 @@
 """What goes to standard error: messages, progress bars, and a word while kernels compile."""
 
 import functools
+import os
+import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _QUIET_SECONDS = 0.5  # a job shorter than this shows no bar
+
+_compiling: list[Any] = []  # numba's events for the kernels that are under way
 
 
 @functools.cache
@@ -83,12 +87,29 @@ def announce_compiling() -> None:
     class Announcer(event.Listener):  # type: ignore[misc]
         announced = False
 
-        def on_start(self, _: Any) -> None:
-            if not self.announced:
+        def on_start(self, started: Any) -> None:
+            _compiling.append(started)
+            if started.kind == "numba:compile" and not self.announced:
                 self.announced = True
                 say("compiling kernels for this CPU; later runs load them from a cache")
 
         def on_end(self, _: Any) -> None:
-            pass
+            _compiling.pop()
 
-    event.register("numba:compile", Announcer())
+    for kind in ("numba:compile", "numba:compiler_lock"):  # the lock also covers loading
+        event.register(kind, Announcer())
+
+
+def let_ctrl_c_end_compiling() -> None:
+    """An exception would wait for a thread that compiles, or be lost in a callback from LLVM."""
+
+    def on_interrupt(*_: Any) -> None:
+        if not _compiling:
+            raise KeyboardInterrupt
+        try:
+            _standard_error().show_cursor()
+        finally:
+            os._exit(130)
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, on_interrupt)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from shapewatch.connectors.cli.console import let_ctrl_c_end_compiling
 from shapewatch.kernels.cluster import drive
 
 # What each launcher tells a process: MPICH, Intel MPI and Slurm's PMI-2; Open MPI; srun.
@@ -23,6 +24,7 @@ def run_on_ranks(program: Callable[[], None]) -> None:
     """Run `program` once. Rank 0 alone reads, prints and raises; the others compute for it."""
     rank, size = _place_in_job()
     if size == 1:
+        let_ctrl_c_end_compiling()
         program()
         return
     if rank:  # launchers signal every rank, and rank 0 decides how the job ends
