@@ -296,6 +296,8 @@ def test_values(save, text, options, expected):
         ('Pump report\n""\n4\n7\n', [NAN, 4, 7], "missing points: 1, the first on line 2"),
         ("x\n\n4\n7\n", [NAN, 4, 7], "empty rows, .*: 1, the first on line 2"),
         ("x\r\nm/s\r\n \r\nNA\r\n\r\n4\r\n", [NAN, NAN, NAN, 4], "2, the first on line 3"),
+        ("x\nERR\n# started\n4\n7\n", [NAN, 4, 7], "1, the first on line 2: 'ERR'"),
+        ("x\n-\n4\n7\n", [4, 7], "line 2, '-', was read as a heading"),
         ("\n4\n7\n", [NAN, 4, 7], "empty rows, .*: 1, the first on line 1"),
         ("value\r\r\n1.5\r\r\n-2.25\r\r\n3\r\r\n", THREE, "taken as spacing"),
         ("1\n\n5\n\n2\n\n7\n4\n", [1, NAN, 5, NAN, 2, NAN, 7, 4], "empty rows, .*: 3"),

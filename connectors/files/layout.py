@@ -117,8 +117,8 @@ class _Table:
                 start += 1
             else:
                 caveat = f"{self._cite(start)} was read as data; if it is a header, pass --column 0"
-        while start and self._is_spoilt_data(start - 1):
-            start -= 1
+        while start and self._is_spoilt_data(above := self._row_above(start)):
+            start = above
         if self._may_be_unreadable_point(start - 1):
             caveat = f"{self._cite(start - 1)} was read as a heading, not as a missing point"
         return start, caveat
@@ -185,12 +185,18 @@ class _Table:
         has_whole = any(cell.lstrip("-").isdigit() for each in self.rows[1:] for cell in each)
         return at == 0 and (self._request.column == "0" or (len(self.filled) > 1 and not has_whole))
 
+    def _row_above(self, at: int) -> int:
+        """In a lone column, look past comments."""
+        if self.width > 1 or not is_comment(self.rows[at - 1]):
+            return at - 1
+        return max((each for each in self.filled if each < at), default=at - 1)
+
     def _may_be_unreadable_point(self, at: int) -> bool:
         """Tell whether a lone column has a second heading that is no unit and was not asked for."""
         if self.width > 1 or at not in self.filled or at - 1 not in self.filled:
             return False
         text = self.rows[at][0]
-        return not _UNIT.fullmatch(text) and simplified(text) != self._wanted
+        return text == "-" or (not _UNIT.fullmatch(text) and simplified(text) != self._wanted)
 
     def _is_spoilt_data(self, at: int) -> bool:
         """Tell whether a row just above the data is data too, with missing or unreadable cells."""
