@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 from numba import njit, types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,6 +34,7 @@ def kernel(*fastmath: str, inner: bool = False) -> Callable[[Function], Function
             fastmath=set(fastmath),
             no_cfunc_wrapper=True,
             no_cpython_wrapper=inner,
+            pipeline_class=_LeanCompiler,
         )
         # numba would compile a callee again for each constant that it is passed.
         resolve = compiled.get_call_template
@@ -46,6 +48,19 @@ def kernel(*fastmath: str, inner: bool = False) -> Callable[[Function], Function
         return cast(Function, compiled)
 
     return decorate
+
+
+class _LeanCompiler(Compiler):  # type: ignore[misc]
+    """Leaves out LLVM's pass over single functions, since two passes over the whole follow it."""
+
+    def compile_extra(self, function: Any) -> Any:
+        codegen = self.state.targetctx.codegen()
+        library = self.state.library = codegen.create_library(function.__qualname__)
+        library.enable_object_caching()
+        library._optimize_functions = lambda module: setattr(
+            module, "data_layout", str(codegen.target_data)
+        )
+        return super().compile_extra(function)
 
 
 class _FolderCache(FunctionCache):  # type: ignore[misc]
