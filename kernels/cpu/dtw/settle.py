@@ -37,7 +37,7 @@ class _Contest(NamedTuple):
 
 def settle(job: Job, pieces: Ints, found: Candidates, cutoffs: Floats) -> tuple[Ints, Ints, Floats]:
     """Return the query, start and distance of each occurrence among the candidates."""
-    count, room = len(found.start), np.empty(2 * int(job.queries.lengths.max()) + 2)
+    count, room = len(found.start), np.empty(4 * int(job.queries.lengths.max()) + 8)
     low, high, distance = np.empty((3, count))
     won = np.zeros(count, np.bool_)
     contest = _Contest(found.piece, found.start, low, high, distance, won, room, np.full(1, -1))
@@ -96,8 +96,10 @@ def _confirm(job: Job, query: int, contest: _Contest, k: int) -> int:
 
     # A stuck or exactly periodic signal ties over and over.
     repeats = latest >= 0 and contest.piece[latest] == contest.piece[k]
-    for j in range(length):
-        repeats = repeats and window[j] == job.points[contest.start[latest] + j]
+    for j in range(length if repeats else 0):
+        if window[j] != job.points[contest.start[latest] + j]:
+            repeats = False
+            break
     contest.distance[k] = (
         contest.distance[latest]
         if repeats
