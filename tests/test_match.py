@@ -96,6 +96,52 @@ def test_filters_keep_a_window_that_lies_on_the_threshold(seed, device):
     assert_exact(series, query, device, distances, band, normalize)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_coarse_bounds_keep_a_window_that_lies_on_the_threshold(seed, device):
+    """Between staircases, bounds over blocks of points are nearly the distance itself."""
+    rng = np.random.default_rng(seed)
+    length, radius = int(rng.integers(50, 110)) << seed % 5, int(rng.integers(0, 14))
+    edges = np.sort(rng.integers(0, length + 600, 9))
+    levels = rng.standard_normal(10) * 30
+
+    def stairs(edges):
+        return levels[np.searchsorted(edges, np.arange(length + 600))]
+
+    # Each step of the query is as far off as the band allows, and one more would be a cliff.
+    series = stairs(edges) + rng.choice([0, 1e-3]) * np.arange(length + 600)
+    moved = np.sort(edges + rng.choice([-radius, radius], 9))
+    query = stairs(moved)[300:][:length] + rng.standard_normal(3).repeat(length)[::3]
+    options = {"band": radius / length, "normalize": bool(seed % 2)}
+    distances = dtw.profile(series, query, **options)
+    for threshold in np.sort(distances)[[0, 3, 40]]:
+        found = sw.match(
+            series, query, threshold=threshold * (1 + 1e-8), spacing=1, device=device, **options
+        )
+        assert set(np.flatnonzero(distances <= threshold)) <= set(found.start)
+
+
+def test_a_window_may_start_anywhere_in_a_grain(device):
+    query = np.repeat([0.0, 50], 400)
+    for ones in range(1, 20):  # in the last window, which is the best
+        series = np.repeat([1.0, 0, 50], [100, 400 - ones, 400])
+        found = sw.match(
+            series, query, threshold=(ones + 0.1) ** 0.5, normalize=False, device=device
+        )
+        assert found.start.tolist() == [100 - ones]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_seeds_change_no_answer(seed, monkeypatch):
+    monkeypatch.setattr("shapewatch.kernels.cpu.dtw.scan._CELLS_WORTH_SEEDS", 0)
+    monkeypatch.setattr("shapewatch.kernels.cpu.dtw.rounds._SEEDED_WINDOWS", 3000)
+    rng = np.random.default_rng(seed)
+    series = hazardous(rng, 9000) if seed % 4 else np.linspace(0, 9, 9000) ** 2  # one occurrence
+    query, normalize = machine(int(rng.choice([4, 17, 50])), seed), bool(seed % 3)
+    distances = dtw.profile(series, query, 0.1, normalize)
+    for top in (1, 2, 40):
+        assert_exact(series, query, "cpu", distances, normalize=normalize, top=top)
+
+
 @pytest.mark.parametrize("spacing", [None, 1, 3, 700, 10**9])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_occurrences_agree_across_pieces(spacing, threads, device):

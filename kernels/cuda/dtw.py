@@ -83,7 +83,10 @@ class CudaDtwScan(SiftingScan):
     def _plan(self, job: Job) -> list[DeviceArray]:
         if not self._uploaded or self._uploaded[0] is not job.plan:
             plan, queries = job.plan, job.queries
-            by_point = plan.shape, plan.lower, plan.upper, plan.order
+            lengths = queries.lengths
+            keys = np.arange(len(lengths)).repeat(lengths) + plan.dullness
+            order = keys.argsort() - queries.offsets[:-1].repeat(lengths)  # for LB_Keogh
+            by_point = plan.shape, plan.lower, plan.upper, order
             by_query = plan.center, plan.scale, plan.slack, plan.margin
             arrays = queries.offsets, queries.radius, *by_point, *by_query
             self._uploaded = plan, [cupy.asarray(array) for array in arrays]

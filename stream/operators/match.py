@@ -191,9 +191,13 @@ class MatchOperator(SeriesOperator[Matches]):
         start = feed.start if history is None else max(feed.end - history, 0)
         first = self._judged if history is None else np.full_like(self._judged, start)
         stop = feed.end + 1 - self._queries.lengths
-        hits = self._scan(provisional_span(feed, start), first, stop)
-        rows = self._best(hits)
-        windows, missing, flat = (self._counts + hits[3:]).tolist()
+        rows, counts = self._rows, self._counts
+        if (stop > first).any():
+            hits = self._scan(provisional_span(feed, start), first, stop)
+            rows, counts = self._best(hits), counts + hits[3:]
+        elif not self._top:
+            rows = self._best(no_hits())
+        windows, missing, flat = counts.tolist()
 
         cut = False
         if self._top == ROWS_KEPT + 1 and not self.options["top"]:
@@ -302,7 +306,7 @@ def warping_path(query: Any, window: Any, *, band: float = 0.1, normalize: bool 
 
 def _places(query: Ints) -> Ints:
     """Number the rows of each query from 0, given that they are in order of query."""
-    return np.arange(len(query)) - np.searchsorted(query, query)
+    return np.arange(len(query)) - query.searchsorted(query)
 
 
 def _check_queries(query: Any) -> tuple[list[str], list[Floats]]:
@@ -326,11 +330,12 @@ def check_query(name: str, query: Any, may_be_flat: bool = False) -> Floats:
         )
     check_sizes(name, given)
     shape = given.astype(np.float64)
-    if not (present := np.isfinite(shape)).all():
+    low, high = float(shape.min()), float(shape.max())
+    if not math.isfinite(high - low):
         raise ValueError(
-            f"{name} has a missing point (NaN or infinity) at index {present.argmin()}; "
+            f"{name} has a missing point (NaN or infinity) at index {np.isfinite(shape).argmin()}; "
             "cut it from a stretch without gaps, or interpolate it"
         )
-    if not may_be_flat and np.ptp(shape) <= 4 * 2.0**-52 * abs(shape).max():
+    if not may_be_flat and high - low <= 4 * 2.0**-52 * max(high, -low):
         raise ValueError(f"{name} is flat, so it has no shape to look for; choose one that varies")
     return shape

@@ -39,7 +39,7 @@ class Cutoffs(NamedTuple):
 
 def lone_pieces(query: Ints, first: Ints, stop: Ints) -> Ints:
     """Return a table of pieces that look at no rivals outside themselves."""
-    return np.column_stack((query, first, first, stop, stop))
+    return np.array((query, first, first, stop, stop)).T.copy()
 
 
 def cut_pieces(queries: Queries, request: Request, count: int) -> Ints:
@@ -48,10 +48,10 @@ def cut_pieces(queries: Queries, request: Request, count: int) -> Ints:
     usual = min(max(int(windows.sum()) // _PIECES_WANTED, _SHORTEST), _LONGEST)
     sizes = np.maximum(usual, _SPACINGS_A_PIECE * queries.spacing)
     counts = -(-windows // sizes)
-    query = np.repeat(np.arange(len(counts)), counts)
+    query = np.arange(len(counts)).repeat(counts)
     number = ramps(counts)
     first = request.first[query] + number * sizes[query]
     stop = np.minimum(first + sizes[query], request.stop[query])
     reach = queries.spacing[query] - 1
     end = np.minimum(stop + reach, count + 1 - queries.lengths[query])
-    return np.ascontiguousarray(np.array([query, np.maximum(first - reach, 0), first, stop, end]).T)
+    return np.array((query, np.maximum(first - reach, 0), first, stop, end)).T.copy()

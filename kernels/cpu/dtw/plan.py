@@ -8,9 +8,10 @@ Each difference of two points is off by at most some δ. A warping path has unde
 triangle inequality its length, and therefore the least length, moves by at most δ·√(2m): the
 `slack`. Normalised, a filter must keep points within `conditioning` = R standard deviations of the
 anchor it subtracts before rounding. Each rounding then costs at most u·R, and a difference takes
-fewer than 16; running float64 sums over up to 8,192 steps add (m + 8,192)·2⁻⁵²·R² of a value that
-is at most √m. Unnormalised, the query is at most 1 in size, so rounding it and a point costs 2u
-plus u of their difference.
+fewer than 16, even that of a mean of 1,024 points summed in pairs. Running float64 sums over up to
+8,192 steps add (m + 8,192)·2⁻⁵²·R² of a value that is at most √m. Unnormalised, the query is at
+most 1 in size, so rounding it and a point costs 2u plus u of their difference. A mean costs u more
+of both for each of its 10 levels; as its bound covers only m cells, δ = 10u allows for that.
 
 Squaring and adding up under 2m terms, none negative, rounds each term fewer than 2m + 32 times, so
 the root is off by a factor under exp((m + 16)·u). The `margin` allows 16u more, which covers the
@@ -33,6 +34,7 @@ ROUNDING = 2.0**-24
 FAR = 1e12  # a filter clips points to this size, so that sums of squares stay finite
 DEEPEST_CORNER = 10
 _LARGEST_LIMIT = 3e38
+_FEWEST_PROBES, _LARGEST_PROBE = 18, 1024
 
 
 class Plan(NamedTuple):
@@ -41,7 +43,12 @@ class Plan(NamedTuple):
     shape: Floats32  # in filter units
     lower: Floats32  # the envelope of `shape` over the band
     upper: Floats32
-    order: Ints  # indices within the query, the most telling for LB_Keogh first
+    dullness: Floats32  # from −0.5 to 0.5; the least where LB_Keogh tells most
+    # In the same places, the probes of each query, the most telling first. A *probe* is a block
+    # of points between the corners, whose mean is held against the mean of the envelope.
+    probe_start: Ints
+    probe_lower: Floats32
+    probe_upper: Floats32
     # An item for each query:
     center: Floats  # an unnormalised point in filter units is (point − center)·scale
     scale: Floats
@@ -49,69 +56,97 @@ class Plan(NamedTuple):
     slack: Floats
     margin: Floats
     peak: Floats  # the greatest size of a point of `shape`
-    corner: Ints  # rows and columns at each end of the DTW matrix, which come last in `order`
+    corner: Ints  # rows and columns at each end of the DTW matrix
+    probe_size: Ints  # a power of two
 
 
 def make_plan(queries: Queries, normalize: bool) -> Plan:
-    lengths, size = queries.lengths, len(queries.values)
-    conditioning = 100 + 4 * np.sqrt(lengths)
-    error = np.full(len(lengths), 4 * ROUNDING)
-    if normalize:
-        drift = (lengths + 8192) * 2.0**-52 * conditioning**2 * np.sqrt(lengths)
-        error = 16 * ROUNDING * conditioning + drift
-    shape, lower, upper = np.empty((3, size), np.float32)
+    size, count = len(queries.values), len(queries.radius)
+    shape, lower, upper, dullness, probe_lower, probe_upper = np.empty((6, size), np.float32)
     plan = Plan(
         queries.values.copy(),
         shape,
         lower,
         upper,
+        dullness,
         np.empty(size, np.int64),
-        np.zeros(len(lengths)),
-        np.ones(len(lengths)),
-        conditioning,
-        slack=error * np.sqrt(2 * lengths),
-        margin=np.exp(ROUNDING * (lengths + 32)),
-        peak=np.empty(len(lengths)),
-        corner=np.minimum(lengths // 8, 3 + queries.radius // 16).clip(1, DEEPEST_CORNER),
+        probe_lower,
+        probe_upper,
+        *np.empty((6, count)),
+        *np.empty((2, count), np.int64),
     )
-    keys = np.empty(size)
-    _fill_plan(queries, normalize, plan, keys, np.zeros((2, 3 * lengths.max() + LANES), np.float32))
-    plan.peak[:] = np.maximum.reduceat(abs(shape), queries.offsets[:-1])
-    plan.order[:] = np.argsort(keys) - np.repeat(queries.offsets[:-1], lengths)
+    _fill_plan(
+        queries, normalize, plan, np.zeros((2, 3 * queries.lengths.max() + LANES), np.float32)
+    )
     return plan
 
 
 @kernel()
-def _fill_plan(queries: Queries, normalize: bool, plan: Plan, keys: Floats, room: Floats32) -> None:
+def _fill_plan(queries: Queries, normalize: bool, plan: Plan, room: Floats32) -> None:
     for query in range(len(queries.radius)):
         first, stop = queries.offsets[query], queries.offsets[query + 1]
         values, shape, length = queries.values[first:stop], plan.shape[first:stop], stop - first
         scale, mean, norm = standardize(values)
+        conditioning, center, size = 100 + 4 * math.sqrt(length), 0.0, 1.0
         if normalize:
             for k in range(length):
                 value = ((values[k] - values[0]) * scale - mean) * (math.sqrt(length) / norm)
                 plan.exact[first + k] = shape[k] = value
+            drift = (length + 8192) * 2.0**-52 * conditioning**2 * math.sqrt(length)
+            error = 16 * ROUNDING * conditioning + drift
         else:
-            center, size = values[0] + mean / scale, 1e-300
+            center, size, error = values[0] + mean / scale, 1e-300, 10 * ROUNDING
             for value in values:
                 size = max(size, abs(value - center))
-            plan.center[query], plan.scale[query] = center, 1 / size
             for k in range(length):
                 shape[k] = (values[k] - center) * (1 / size)
+        plan.center[query], plan.scale[query] = center, 1 / size
+        plan.conditioning[query], plan.slack[query] = conditioning, error * math.sqrt(2 * length)
+        plan.margin[query] = math.exp(ROUNDING * (length + 32))
 
         radius = min(queries.radius[query], length - 1)
-        lower, upper = room[0], room[1]
+        corner = plan.corner[query] = max(min(length // 8, 3 + radius // 24, DEEPEST_CORNER), 1)
+        lower, upper, peak = room[0], room[1], 0.0
         for k in range(length + 2 * radius):
             lower[k] = upper[k] = shape[min(max(k - radius, 0), length - 1)]
         slide_envelope(lower, upper, length, 2 * radius + 1, 1)
-
-        # A point tells most where the envelope is far from the mean, and little beside another.
         for k in range(length):
             plan.lower[first + k], plan.upper[first + k] = lower[k], upper[k]
-            gap = max(lower[k], -upper[k])
-            crowding = (k % 2 > 0) + (k % 4 > 0) + (k % 8 > 0)
-            in_corner = min(k, length - 1 - k) < plan.corner[query]
-            keys[first + k] = query + (0.5 if in_corner else 0.3 * math.atan(0.5 * crowding - gap))
+            in_corner = min(k, length - 1 - k) < corner
+            plan.dullness[first + k] = 0.5 if in_corner else _dullness(lower[k], upper[k], k)
+            peak = max(peak, abs(shape[k]))
+        plan.peak[query] = peak
+        plan.probe_size[query] = _place_probes(plan, first, length, corner, room[0])
+
+
+@kernel(inner=True)
+def _place_probes(plan: Plan, first: int, length: int, corner: int, keys: Floats32) -> int:
+    """Fill in the probes of the query at `first`, and return their size."""
+    middle, size = length - 2 * corner, 1
+    while middle >= 2 * size * _FEWEST_PROBES and size < _LARGEST_PROBE:
+        size *= 2
+    starts, lowers, uppers = (
+        plan.probe_start[first:],
+        plan.probe_lower[first:],
+        plan.probe_upper[first:],
+    )
+    for probe in range(middle // size):
+        start, lower, upper = corner + probe * size, 0.0, 0.0
+        for k in range(first + start, first + start + size):
+            lower, upper = lower + plan.lower[k] / size, upper + plan.upper[k] / size
+        key, at = _dullness(lower, upper, probe), probe
+        while at and keys[at - 1] > key:
+            keys[at], starts[at] = keys[at - 1], starts[at - 1]
+            lowers[at], uppers[at], at = lowers[at - 1], uppers[at - 1], at - 1
+        keys[at], starts[at], lowers[at], uppers[at] = key, start, lower, upper
+    return size
+
+
+@kernel(inner=True)
+def _dullness(lower: float, upper: float, index: int) -> float:
+    """A place tells most where the envelope is far from the mean, and little beside another."""
+    crowding = (index % 2 > 0) + (index % 4 > 0) + (index % 8 > 0)
+    return 0.3 * math.atan(0.25 * crowding - max(lower, -upper))
 
 
 @kernel(inner=True)

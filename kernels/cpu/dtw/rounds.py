@@ -1,7 +1,8 @@
 """The scan around a backend's filter: batches of pieces, under cutoffs that hits tighten.
 
 Pieces are taken in a scrambled order, so that each batch is a fair sample of the whole: the cutoffs
-then tighten early wherever the good matches lie, and too loose a threshold shows at once.
+then tighten early wherever the good matches lie, and too loose a threshold shows at once. In a
+search for the top, the pieces that hold seeds go first.
 """
 
 import itertools
@@ -22,6 +23,7 @@ from shapewatch.kernels.cpu.dtw.pieces import (
     lone_pieces,
 )
 from shapewatch.kernels.cpu.dtw.plan import Plan, make_plan
+from shapewatch.kernels.cpu.dtw.seeds import find_seeds
 from shapewatch.kernels.cpu.dtw.settle import Job, settle
 from shapewatch.kernels.cpu.pool import parallel_map
 from shapewatch.kernels.protocol.dtw import (
@@ -37,10 +39,12 @@ from shapewatch.kernels.protocol.dtw import (
 _GOLDEN_RATIO = np.uint32(2**32 * (5**0.5 - 1) / 2)  # whose multiples wrap around evenly
 _GROWTH = 3  # of one batch over the last, while cutoffs or the limit may cut the work short
 # Cells of DTW matrices, were none pruned:
-_GUESS_COST = 100  # for each window
+_SEEDING_COST = 100  # for each window, on a device much faster than its host
 _CELLS_A_THREAD = 1 << 27  # worth waking a thread for
 _CELLS_A_REPORT = 1 << 17  # for each window of a full batch, between reports of progress
 _MOST_SEEDS = 1000
+_SPARE_SEEDS = 30
+_SEEDED_WINDOWS = 1 << 20  # past this many, seeds come from a sample
 _SETTLED_ALONE = 64  # candidates
 _FAIR_SAMPLE = 1 << 17  # hits; more than a few unusual pieces can hold
 _TIE = 1 + 2.0**-30  # scores are rounded for ranking, so ones this close may yet be equal
@@ -79,41 +83,43 @@ class SiftingScan(ABC):
     def _search(self, job: Job, request: Request) -> list[Hits]:
         """Return the occurrences, given a request in indices of the job's points."""
         pieces = cut_pieces(job.queries, request, len(job.points))
-
-        # A guess is right if the top is found within it, and otherwise costs less than no cutoff.
-        guess = self._guess(job, pieces, request)
-        for cutoff in [] if guess is None else [guess, 2 * guess]:
-            tally = self._run(
-                job, pieces, request._replace(cutoff=np.minimum(cutoff, request.cutoff))
-            )
-            if tally.has_top(np.flatnonzero(cutoff < request.cutoff)):
+        turns = np.arange(len(pieces), dtype=np.uint32) * _GOLDEN_RATIO
+        top, windows = request.top or 0, _count_windows(pieces)
+        is_open = 0 < top <= _MOST_SEEDS and request.cutoff.max() == np.inf
+        if is_open and self._seeding_pays(job.queries, top, windows):
+            stride = -(-windows // max(_SEEDED_WINDOWS, windows // 16))
+            count = 2 * top + _SPARE_SEEDS
+            piece, start = find_seeds(job, pieces[::stride], count, self.settings.pooled)
+            piece *= stride
+            turns[piece[::-1]] = np.arange(len(piece))[::-1]
+            guess = self._guess(job, lone_pieces(pieces[piece, QUERY], start, start + 1), request)
+            # A guess is right if the top is found within it.
+            tally = self._run(job, pieces[turns.argsort()], request._replace(cutoff=guess), windows)
+            if tally.has_top((guess < np.inf).nonzero()[0]):
                 return tally.parts
-        return self._run(job, pieces, request).parts
+        return self._run(job, pieces[turns.argsort()], request, windows).parts
 
-    def _guess(self, job: Job, pieces: Ints, request: Request) -> Floats | None:
-        """Return cutoffs that the best Euclidean matches meet under DTW, if looking for them pays.
+    def _guess(self, job: Job, seeds: Ints, request: Request) -> Floats:
+        """Return cutoffs that the best of the seeds meet.
 
         Without one, whole matrices are computed until the top is full. It is only a guess, because
-        two of these matches may lie in one DTW occurrence.
+        two seeds may lead down to one occurrence.
         """
-        if not request.top or request.top > _MOST_SEEDS or request.cutoff.max() < np.inf:
-            return None
-        queries = job.queries
-        spared = request.top * (queries.cells * queries.spacing.astype(float)).mean()
-        if spared < _GUESS_COST * _count_windows(pieces):
-            return None
-        rigid = queries._replace(radius=0 * queries.radius)
-        rigid_job = Job(job.points, rigid, make_plan(rigid, job.normalize), job.normalize)
-        seeds = merge_hits(
-            self._run(rigid_job, pieces, request._replace(top=2 * request.top - 1)).parts
-        )
-        if not len(seeds.start):
-            return None
-        table = lone_pieces(seeds.query, seeds.start, seeds.start + 1)
-        return self._run(job, table, request, gradual=False).cutoffs.distance
+        tally, plan = Tally(job.queries, request, self.settings.pooled, len(seeds)), job.plan
+        if len(seeds):
+            found = self.sift(job, seeds, tally.cutoffs)
+            if not tally.cutoffs.best_only or self.settings.pooled:
+                query = seeds[found.piece, QUERY]
+                roots = np.sqrt(found.estimate) * plan.margin[query] + plan.slack[query]
+                tally.add(Hits(query, found.start, roots / plan.scale[query], len(seeds), 0, 0))
+        return tally.cutoffs.distance
 
-    def _run(self, job: Job, pieces: Ints, request: Request, gradual: bool = True) -> "Tally":
-        windows = _count_windows(pieces)
+    def _seeding_pays(self, queries: Queries, top: int, windows: int) -> bool:
+        """Weigh the cells that filling the top takes against a pass over outlines on the host."""
+        spared = top * (queries.cells * queries.spacing.astype(float)).mean()
+        return bool(spared > _SEEDING_COST * windows)
+
+    def _run(self, job: Job, pieces: Ints, request: Request, windows: int) -> "Tally":
         tally = Tally(job.queries, request, self.settings.pooled, windows)
         caller = threading.get_ident()
 
@@ -128,7 +134,7 @@ class SiftingScan(ABC):
             if threading.get_ident() == caller:
                 progress.report("windows", tally.judged, windows)
 
-        gradual &= request.limit is not None or (request.top or 0) > tally.cutoffs.best_only
+        gradual = request.limit is not None or (request.top or 0) > tally.cutoffs.best_only
         try:
             parallel_map(work, self._batches(job, pieces, windows, gradual), self.workers)
         except BaseException:
@@ -160,18 +166,17 @@ class SiftingScan(ABC):
     def _batches(self, job: Job, pieces: Ints, windows: int, gradual: bool) -> list[Ints]:
         if len(pieces) == 1:
             return [pieces]
-        cells = windows * float(job.queries.cells.mean())
+        cells = windows * float(job.queries.cells.sum()) / len(job.queries.radius)
         shares = max(
             -(-windows // self.batch_windows),
             min(int(cells / _CELLS_A_THREAD), 4 * self.workers) if self.workers > 1 else 1,
             min(int(cells / _CELLS_A_REPORT / self.batch_windows), 100),
         )
         largest = -(-len(pieces) // shares)
-        order = np.argsort(np.arange(len(pieces), dtype=np.uint32) * _GOLDEN_RATIO)
         batches, taken, size = [], 0, min(self.first_batch, largest) if gradual else largest
         while taken < len(pieces):
-            batch = order[taken : taken + size]
-            batches.append(pieces[batch[np.argsort(pieces[batch, QUERY], kind="stable")]])
+            batch = pieces[taken : taken + size]
+            batches.append(batch[batch[:, QUERY].argsort(kind="stable")])
             taken, size = taken + size, min(size * _GROWTH, largest)
         return batches
 
@@ -225,6 +230,7 @@ class Tally:
         """Add to a group's scores, and return the last of its top."""
         scores = np.concatenate((self._leaders.get(group, ()), scores))
         if len(scores) >= top:
-            scores = np.partition(scores, top - 1)[:top]
+            scores.partition(top - 1)
+            scores = scores[:top]
         self._leaders[group] = scores
         return float(scores[-1]) if len(scores) == top else np.inf

@@ -16,11 +16,12 @@ from shapewatch.kernels.cpu.dtw.sift import (
     make_workspace,
     sift,
 )
-from shapewatch.kernels.protocol.dtw import Hits, Request, ScanSettings
+from shapewatch.kernels.protocol.dtw import Hits, Queries, Request, ScanSettings
 
 # Workspaces outlive a scan, so that a thousand operators share a few and none pays for new pages.
 # Unnormalised ones are kept apart, as they count on means of 0 and scales of 1.
 _USUAL_LENGTH = 2048
+_CELLS_WORTH_SEEDS = 3e7  # were none pruned
 _idle: dict[bool, list[Workspace]] = {True: [], False: []}
 
 
@@ -34,6 +35,9 @@ class CpuDtwScan(SiftingScan):
             return scan_blocks(self, job, request)
         return super()._search(job, request)
 
+    def _seeding_pays(self, queries: Queries, top: int, windows: int) -> bool:
+        return bool(windows * float(queries.cells.max()) > _CELLS_WORTH_SEEDS)
+
     def sift(self, job: Job, pieces: Ints, cutoffs: Cutoffs) -> Candidates:
         longest = int(job.queries.lengths.max())
         idle = _idle[job.normalize] if longest <= _USUAL_LENGTH else []
@@ -44,6 +48,7 @@ class CpuDtwScan(SiftingScan):
 
         state, places, estimates = work.state, [], []
         state.fill(0)
+        work.stacks.credits.fill(0)
         while state[PIECE] < len(pieces):
             sift(job, pieces, cutoffs, work)
             places.append(work.found[: state[FOUND]].copy())
@@ -52,7 +57,7 @@ class CpuDtwScan(SiftingScan):
         idle.append(work)
 
         piece, start = np.concatenate(places).T
-        order = np.argsort(piece * len(job.points) + start, kind="stable")
+        order = (piece * len(job.points) + start).argsort(kind="stable")
         return Candidates(
             piece[order], start[order], np.concatenate(estimates)[order], missing, flat
         )

@@ -1,5 +1,6 @@
 """The cheap bounds, on 16 adjacent windows at once: LB_Kim, LB_Keogh, and DTW in the corners.
 
+LB_Keogh is taken over means of blocks of points, which by convexity is a bound of it in turn.
 The cascade follows Kraeva's thesis on best-match search (South Ural State University, 2018).
 """
 
@@ -25,8 +26,7 @@ from shapewatch.kernels.cpu.lanes import (
 )
 
 NEVER = np.float32(np.inf)
-_STRIDE = 8  # points of LB_Keogh between looks at the limit
-_PACE = 1.6 / _STRIDE  # what a later point is expected to add, for each unit that a stride added
+_STRIDE = 4  # probes between looks at the limit
 
 
 class Query(NamedTuple):
@@ -35,7 +35,10 @@ class Query(NamedTuple):
     shape: Floats32
     lower: Floats32
     upper: Floats32
-    order: Ints
+    probe_start: Ints
+    probe_lower: Floats32
+    probe_upper: Floats32
+    probe_size: int
     radius: int
     corner: int
     peak: float  # the greatest size of a point
@@ -44,8 +47,14 @@ class Query(NamedTuple):
 @kernel(inner=True)
 def screen(query: Query, stage: Stage, at: int, count: int, limit: float, room: Floats32) -> bool:
     """Fill in `stage.tails` for `count` windows from slot `at`. Return whether any passed."""
-    shape, points, length = query.shape, stage.points, len(query.shape)
-    middle, passed = length - 2 * query.corner, False
+    shape, points, length, size = query.shape, stage.points, len(query.shape), query.probe_size
+    probes, passed = (length - 2 * query.corner) // size, False
+    sums, summed = points[at:], 1
+    while summed < size:
+        for k in range(0, count + length, LANES):
+            store(stage.blocks, k, load(sums, k) + load(sums, k + summed))
+        sums, summed = stage.blocks, 2 * summed
+
     for slot in range(at, at + count, LANES):
         store(stage.tails, slot, spread(NEVER))
         inverse = load(stage.inverse, slot)
@@ -55,20 +64,16 @@ def screen(query: Query, stage: Stage, at: int, count: int, limit: float, room: 
         head, tail, between = first * first, last * last, spread(np.float32(0))
         live = (head + tail <= limit) & (ALL_LANES >> max(slot + LANES - at - count, 0))
 
-        done = 0
-        while live and done + _STRIDE <= middle:
+        done, to_mean, ends = 0, inverse * (1 / size), head + tail
+        while live and done + _STRIDE <= probes:
             gain = spread(np.float32(0))
             for k in range(_STRIDE):
-                j = np.uint64(query.order[np.uint64(done + k)])
-                value = muladd(load(points[slot:], j), inverse, shift)
-                gap = value - minimum(maximum(value, query.lower[j]), query.upper[j])
-                gain = muladd(gap, gap, gain)
-            between, done = between + gain, done + _STRIDE
-            bound = head + tail + between
-            live &= bound <= limit
-            # The most telling points come first. Give up if this pace cannot rule every window out.
-            if live & (muladd(gain, (middle - done) * _PACE, bound) <= limit):
-                break
+                probe = np.uint64(done + k)
+                mean = muladd(load(sums, slot - at + query.probe_start[probe]), to_mean, shift)
+                nearest = minimum(maximum(mean, query.probe_lower[probe]), query.probe_upper[probe])
+                gain = muladd(mean - nearest, mean - nearest, gain)
+            between, done = muladd(gain, size, between), done + _STRIDE
+            live &= ends + between <= limit
 
         if live:
             ceiling = select(live, limit - between, -1)

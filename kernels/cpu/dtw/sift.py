@@ -15,13 +15,15 @@ from shapewatch.kernels.cpu.dtw.settle import Job
 from shapewatch.kernels.cpu.dtw.stacks import (
     ESTIMATE,
     GROUP,
-    LONE,
     Stacks,
+    grain_of,
     make_stacks,
     next_step,
+    note_outcome,
     pop_lanes,
     push,
     stack_survivors,
+    step_after,
 )
 from shapewatch.kernels.cpu.dtw.stage import (
     RUN,
@@ -41,10 +43,10 @@ PIECE, DONE, FOUND, MISSING, FLAT, _SEEN = range(6)
 
 _RUNS_STAGED = 6
 _CELLS_A_CALL = 1 << 29  # in vectors, were none pruned; so that Ctrl-C is prompt
-_MARGIN = WIDEST + 2 * LANES  # slots past a run that vectors may touch
+_MARGIN = 3 * WIDEST + 2 * LANES  # slots past a run that vectors may touch
 _TOLERANCE = 0.6  # of a group, in root-mean-square gaps of a window at the limit
 _LONGEST_IN_INTEGERS = 2000  # beyond which rounding each cell down loses much of a bound
-_PARTS = 6  # into which a group that survives is split
+_PARTS = 4  # into which a group that survives is split
 
 
 class Workspace(NamedTuple):
@@ -90,7 +92,10 @@ def sift(job: Job, pieces: Ints, cutoffs: Cutoffs, work: Workspace) -> None:
             plan.shape[part],
             plan.lower[part],
             plan.upper[part],
-            plan.order[part],
+            plan.probe_start[part],
+            plan.probe_lower[part],
+            plan.probe_upper[part],
+            plan.probe_size[number],
             radius,
             plan.corner[number],
             plan.peak[number],
@@ -117,8 +122,9 @@ def sift(job: Job, pieces: Ints, cutoffs: Cutoffs, work: Workspace) -> None:
             if screen(query, stage, at, count, limit, work.corners):
                 for k in range(at // LANES, (at + count - 1) // LANES + 1):
                     work.origins[k, 0], work.origins[k, 1] = state[PIECE], first - at
+                step = step_after(stacks, -1, length)
                 tolerance = _TOLERANCE * math.sqrt(limit / length)
-                stack_survivors(stacks, stage, at, at + count, min(radius, WIDEST), tolerance)
+                stack_survivors(stacks, step, stage, at, at + count, min(radius, WIDEST), tolerance)
                 at += (count + length + LANES) // LANES * LANES
         state[DONE], state[_SEEN] = state[DONE] + count, state[_SEEN] + count
         if first + count == piece[END]:
@@ -139,22 +145,25 @@ def sift(job: Job, pieces: Ints, cutoffs: Cutoffs, work: Workspace) -> None:
             )
             taken, estimates = load(slots, 0), load(widths, 0)
             taken_widths, limit = estimates, filter_limit(plan, number, cutoffs.distance[number])
-            extra, coarse = int(greatest(taken_widths)) - 1, length > _LONGEST_IN_INTEGERS
+            extra, tried = int(greatest(taken_widths)) - 1, live
             bounds = cutoffs.distance[number] < math.inf
-            if step == ESTIMATE or (bounds and coarse and step == GROUP and not job.normalize):
+            in_floats = step == GROUP and length > _LONGEST_IN_INTEGERS and not job.normalize
+            if step == ESTIMATE or (bounds and in_floats):
                 estimates = estimate_windows(query, stage, slots, extra, limit, work.board)
                 live &= estimates <= limit
-            elif bounds and (step == GROUP or not coarse):
-                live &= bound_groups(query, stage, slots, widths, limit, work.group_room)
+            elif bounds:
+                live &= bound_groups(
+                    query, stage, slots, widths, grain_of(step), limit, work.group_room
+                )
+                note_outcome(stacks, step, tried, live)
             while live:
                 k, live = first_bit(live), live & (live - 1)
                 slot, width = lane(taken, k), int(lane(taken_widths, k))
-                if step == GROUP:
-                    stack_survivors(
-                        stacks, stage, slot, slot + width, width // _PARTS + 1, math.inf
-                    )
-                elif step == LONE:
-                    push(stacks, ESTIMATE, slot, 1)
+                if step < GROUP:
+                    push(stacks, step_after(stacks, step, length), slot, width)
+                elif step == GROUP:
+                    widest = width // _PARTS + 1
+                    stack_survivors(stacks, GROUP, stage, slot, slot + width, widest, math.inf)
                 else:
                     origin, found = work.origins[slot // LANES], work.found[state[FOUND]]
                     found[0], found[1] = origin[0], origin[1] + slot

@@ -7,12 +7,15 @@ import numpy as np
 from shapewatch.kernels.arrays import Floats32, Ints
 from shapewatch.kernels.cpu.dtw.screen import NEVER
 from shapewatch.kernels.cpu.dtw.stage import Stage
+from shapewatch.kernels.cpu.dtw.vectors import last_bit
 from shapewatch.kernels.cpu.jit import kernel
-from shapewatch.kernels.cpu.lanes import ALL_LANES, LANES, first_bit, load
+from shapewatch.kernels.cpu.lanes import ALL_LANES, LANES, count_bits, first_bit, load
 
-# The steps after the screen: the bound of a group, that of a lone window, and its estimate.
-GROUP, LONE, ESTIMATE = range(3)
-_FEWEST_IN_A_GROUP = 3
+# The steps after the screen. Up to GROUP they bound groups of windows, each step at half the grain
+# of the one before. The last estimates lone windows.
+GROUP, ESTIMATE = 6, 7
+_FEWEST_GRAINS = 24  # in a query
+_MOST_CREDIT, _RETRY = 64, 0.2
 
 
 class Stacks(NamedTuple):
@@ -21,16 +24,47 @@ class Stacks(NamedTuple):
     slots: Ints  # of each item's first window
     widths: Floats32  # how many windows it spans
     heights: Ints
+    credits: Floats32  # the groups that it has lately ruled out, over those that would pay for it
 
 
 def make_stacks(size: int) -> Stacks:
+    steps = ESTIMATE + 1
     return Stacks(
-        np.empty((3, size), np.int64), np.empty((3, size), np.float32), np.zeros(3, np.int64)
+        np.empty((steps, size), np.int64),
+        np.empty((steps, size), np.float32),
+        np.zeros(steps, np.int64),
+        np.zeros(steps, np.float32),
     )
 
 
 @kernel(inner=True)
+def grain_of(step: int) -> int:
+    return 1 << (GROUP - step)
+
+
+@kernel(inner=True)
+def step_after(stacks: Stacks, step: int, length: int) -> int:
+    """Return the next bound that is worth trying. Coarse ones tell little of a noisy signal."""
+    step += 1
+    while step < GROUP and (stacks.credits[step] < 0 or length < _FEWEST_GRAINS * grain_of(step)):
+        step += 1
+    return step
+
+
+@kernel(inner=True)
+def note_outcome(stacks: Stacks, step: int, tried: int, passed: int) -> None:
+    """Credit a bound with what it ruled out. Those in debt get another try now and then."""
+    price = count_bits(tried) * (1 / 8 + 1 / grain_of(step))  # laying out, and sweeping
+    stacks.credits[step] = min(
+        stacks.credits[step] + count_bits(tried & ~passed) - price, _MOST_CREDIT
+    )
+    for coarser in range(step):
+        stacks.credits[coarser] += _RETRY * (stacks.credits[coarser] < 0)
+
+
+@kernel(inner=True)
 def push(stacks: Stacks, step: int, slot: int, width: int) -> None:
+    step = ESTIMATE if step == GROUP and width == 1 else step  # which costs little more
     height = stacks.heights[step]
     stacks.slots[step, height], stacks.widths[step, height] = slot, width
     stacks.heights[step] += 1
@@ -63,30 +97,28 @@ def pop_lanes(stacks: Stacks, step: int) -> int:
 
 @kernel(inner=True)
 def stack_survivors(
-    stacks: Stacks, stage: Stage, slot: int, stop: int, widest: int, tolerance: float
+    stacks: Stacks, step: int, stage: Stage, slot: int, stop: int, widest: int, tolerance: float
 ) -> None:
-    """Stack the windows still standing from `slot` to `stop`, in groups where that pays.
+    """Stack the windows still standing from `slot` to `stop`, in groups.
 
     A group's windows normalise a point alike to within `tolerance`, or its bound would be weak.
     """
+    tails, means, inverses = stage.tails, stage.mean, stage.inverse
     while slot < stop:
-        standing = load(stage.tails, slot) < NEVER
+        standing = load(tails, slot) < NEVER
         if not standing & 1:
             slot += first_bit(standing) if standing else LANES
             continue
-        mean, deviation = stage.mean[slot], 1 / stage.inverse[slot]
-        end, last, members = min(slot + widest, stop), slot, 0
+        mean, deviation = means[slot], 1 / inverses[slot]
+        end, last = min(slot + widest, stop), slot
         for at in range(slot, end, LANES):
-            inverse = load(stage.inverse, at)
-            drift = abs(load(stage.mean, at) - mean) * inverse + abs(inverse * deviation - 1)
-            standing = (load(stage.tails, at) < NEVER) & (ALL_LANES >> max(at + LANES - end, 0))
+            inverse = load(inverses, at)
+            drift = abs(load(means, at) - mean) * inverse + abs(inverse * deviation - 1)
+            standing = (load(tails, at) < NEVER) & (ALL_LANES >> max(at + LANES - end, 0))
             apart = standing & (drift > tolerance)
             standing &= (apart & -apart) - 1  # those before the first that is apart
-            while standing:
-                last, members = at + first_bit(standing), members + 1
-                standing &= standing - 1
+            last = at + last_bit(standing) if standing else last
             if apart:
                 break
-        last = last if members >= _FEWEST_IN_A_GROUP else slot
-        push(stacks, GROUP if last > slot else LONE, slot, last + 1 - slot)
+        push(stacks, step, slot, last + 1 - slot)
         slot = last + 1

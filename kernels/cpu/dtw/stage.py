@@ -19,6 +19,7 @@ from shapewatch.kernels.cpu.lanes import (
     load_padded,
     maximum,
     minimum,
+    muladd,
     spread,
     sqrt,
     store,
@@ -40,14 +41,16 @@ class Stage(NamedTuple):
     exact: Floats  # the points before rounding
     sums: Floats
     squares: Floats
-    peaks: Floats
+    blocks: Floats32  # sums of adjacent points
 
 
 def make_stage(size: int, longest: int) -> Stage:
     points, mean, inverse, tails = aligned_rows(4, size, np.float32)
     inverse.fill(1)
     (exact,) = aligned_rows(1, RUN + longest + 2 * LANES, np.float64)
-    return Stage(points, mean, inverse, tails, exact, *aligned_rows(3, _BLOCK, np.float64))
+    (blocks,) = aligned_rows(1, RUN + 2 * longest + LANES, np.float32)
+    sums, squares = aligned_rows(2, _BLOCK, np.float64)
+    return Stage(points, mean, inverse, tails, exact, sums, squares, blocks)
 
 
 def aligned_rows(count: int, size: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -73,7 +76,7 @@ def stage_points(source: Floats, center: float, scale: float, stage: Stage, at: 
     return len(source)
 
 
-@kernel("contract", inner=True)
+@kernel(inner=True)
 def stage_windows(source: Floats, length: int, conditioning: float, stage: Stage, at: int) -> int:
     """Stage the leading windows of `source` for normalising, and return how many.
 
@@ -99,24 +102,36 @@ def stage_windows(source: Floats, length: int, conditioning: float, stage: Stage
         stage_points(source[: first + count + length], anchor, scale, stage, at, first + length)
         leaving, entering = values[first:], values[first + length :]
         for k in range(count):
-            stage.sums[k], stage.squares[k], stage.peaks[k] = sum_, square, peak
-            change, size = entering[k] - leaving[k], abs(entering[k])
+            stage.sums[k], stage.squares[k] = sum_, square
+            change = entering[k] - leaving[k]
             sum_ += change
             square += change * (entering[k] + leaving[k])
-            peak = size if size > peak else peak
+        sizes = inverses = spread(np.float32(0))
         for k in range(0, count, LANES):
-            mean = load(stage.sums, k) * (1 / length)
-            variance = convert(load(stage.squares, k) * (1 / length) - mean * mean, np.float32)
+            mean, slot = load(stage.sums, k) * (1 / length), at + first + k
+            variance = convert(muladd(load(stage.squares, k), 1 / length, -mean * mean), np.float32)
             inverse = 1 / sqrt(maximum(variance, 1e-36))
-            peaks = convert(load(stage.peaks, k), np.float32)
-            store(
-                stage.mean, at + first + k, minimum(maximum(convert(mean, np.float32), -FAR), FAR)
-            )
-            store(stage.inverse, at + first + k, inverse)
-            sound = (peaks * inverse <= conditioning) & (peaks < FAR) | (first + k == 0)
-            if sound != ALL_LANES:
-                return min(int(first + k + first_bit(~sound)), windows)
+            store(stage.mean, slot, minimum(maximum(convert(mean, np.float32), -FAR), FAR))
+            store(stage.inverse, slot, inverse)
+            sizes = maximum(sizes, abs(load(stage.points, slot + length)))
+            inverses = maximum(inverses, inverse)
+
+        # Where the block's extremes together are unsound, look at its windows one by one.
+        highest = max(peak, greatest(sizes))
+        if _is_sound(highest, greatest(inverses), conditioning):
+            peak = highest
+            continue
+        for k in range(first, first + count):
+            if k and not _is_sound(peak, stage.inverse[at + k], conditioning):
+                return k
+            peak = max(peak, abs(stage.points[at + k + length]))
     return windows
+
+
+@kernel(inner=True)
+def _is_sound(peak: float, inverse: float, conditioning: float) -> bool:
+    """A missing point is staged as −FAR."""
+    return peak * inverse <= conditioning and peak < FAR / 2
 
 
 @kernel(inner=True)

@@ -1,4 +1,4 @@
-"""Banded DTW in 16 lanes at once, in float32 or int16. Rows are the query's points."""
+"""Banded DTW in 16 lanes at once, in float32 or uint16. Rows are the query's points."""
 
 from typing import Any, NamedTuple
 
@@ -12,9 +12,10 @@ from shapewatch.kernels.cpu.lanes import LANES, Vector, load, spread, store
 
 
 class Board(NamedTuple):
-    """What a sweep works on. Except in `shape`, item 16·j + k belongs to column j of lane k."""
+    """What a sweep works on. Past the first two, item 16·j + k belongs to column j of lane k."""
 
-    shape: NDArray[Any]  # the query
+    bottom: NDArray[Any]  # each row's interval
+    top: NDArray[Any]
     low: NDArray[Any]  # each column's interval
     high: NDArray[Any]
     row: NDArray[Any]  # the costs in the last row swept, from column −1
@@ -42,31 +43,27 @@ def sweep(
     The band and the matrix have `extra` more columns on the right. Two rows are swept together,
     and columns in which no lane can stay within the limit are left out from both sides.
     """
-    lows, highs, row, to_pay = board.low, board.high, board.row, board.columns_left
+    row, to_pay = board.row, board.columns_left
     first, last = -1, extra - 1  # the live columns of the last row swept
     for i in range(0, rows, 2):
         rest = load(board.rows_left, (i // 2 + 1) * LANES)
-        point0, point1 = spread(board.shape[np.uint64(i)]), spread(board.shape[np.uint64(i + 1)])
+        point0, point1 = row_interval(board, i), row_interval(board, i + 1)
         j = first = max(first, i - radius, 0)
         end = min(i + radius + 1, length) + extra  # of the upper row's band
         diagonal, left0, left1 = load(row, j * LANES), never, never
         store(row, j * LANES, never)
         if j == i - radius:  # only the upper row's band has this column
-            up, low, high = (
-                load(row, (j + 1) * LANES),
-                load(lows, j * LANES),
-                load(highs, j * LANES),
-            )
-            left0, diagonal = add_gap(cheaper(diagonal, up), point0, low, high, shift), up
+            up = load(row, (j + 1) * LANES)
+            left0, diagonal = add_gap(cheaper(diagonal, up), point0, _column(board, j), shift), up
             j += 1
             store(row, j * LANES, never)
         stop = min(last + 4, end)
         while True:
             for column in range(j, stop):
                 at = column * LANES
-                up, low, high = load(row, at + LANES), load(lows, at), load(highs, at)
-                above = add_gap(cheaper(cheaper(diagonal, up), left0), point0, low, high, shift)
-                left1 = add_gap(cheaper(cheaper(left0, left1), above), point1, low, high, shift)
+                up, value = load(row, at + LANES), _column(board, column)
+                above = add_gap(cheaper(cheaper(diagonal, up), left0), point0, value, shift)
+                left1 = add_gap(cheaper(cheaper(left0, left1), above), point1, value, shift)
                 left0, diagonal = above, up
                 store(row, at + LANES, left1)
             least = plus(plus(cheaper(left0, left1), load(to_pay, stop * LANES)), rest)
@@ -76,8 +73,8 @@ def sweep(
         if i + 1 == length:
             return left0 if stop == length else never
         if stop == end < length + extra:  # and only the lower row's this one
-            low, high, stop = load(lows, end * LANES), load(highs, end * LANES), end + 1
-            store(row, stop * LANES, add_gap(cheaper(left0, left1), point1, low, high, shift))
+            value, stop = _column(board, end), end + 1
+            store(row, stop * LANES, add_gap(cheaper(left0, left1), point1, value, shift))
 
         last = stop - 1
         while not within(plus(_through(board, last), rest), limit):
@@ -94,6 +91,16 @@ def sweep(
     for j in range(first, last + 1):
         bound = cheaper(bound, _through(board, j))
     return bound
+
+
+@kernel(inner=True)
+def row_interval(board: Board, row: int) -> tuple[Vector, Vector]:
+    return spread(board.bottom[np.uint64(row)]), spread(board.top[np.uint64(row)])
+
+
+@kernel(inner=True)
+def _column(board: Board, column: int) -> tuple[Vector, Vector]:
+    return load(board.low, column * LANES), load(board.high, column * LANES)
 
 
 @kernel(inner=True)

@@ -1,7 +1,7 @@
 """The vector operations that only DTW needs.
 
-Most take float32 or int16 lanes alike, so that one sweep serves for estimates and for quick bounds.
-Costs are never negative, and those in int16 stop at its greatest value.
+Most take float32 or uint16 lanes alike, so that one sweep serves for estimates and for bounds.
+Costs are never negative, and those in uint16 stop at its greatest value.
 """
 
 from collections.abc import Callable
@@ -31,7 +31,7 @@ def _call(builder: Any, name: str, *values: Any) -> Any:
 
 
 def _pick(builder: Any, relation: str, a: Any, b: Any) -> Any:
-    compare = builder.icmp_signed if a.type == _SHORTS else builder.fcmp_ordered
+    compare = builder.icmp_unsigned if a.type == _SHORTS else builder.fcmp_ordered
     return builder.select(compare(relation, a, b), a, b)
 
 
@@ -42,51 +42,53 @@ def _as_integers(builder: Any, *costs: Any) -> list[Any]:
 
 def _cheaper(builder: Any, a: Any, b: Any) -> Any:
     x, y = _as_integers(builder, a, b)
-    return builder.bitcast(builder.select(builder.icmp_signed("<", x, y), x, y), a.type)
+    return builder.bitcast(builder.select(builder.icmp_unsigned("<", x, y), x, y), a.type)
 
 
 def _within(builder: Any, a: Any, b: Any) -> Any:
-    answers = builder.icmp_signed("<=", *_as_integers(builder, a, b))
+    answers = builder.icmp_unsigned("<=", *_as_integers(builder, a, b))
     return builder.zext(builder.bitcast(answers, ir.IntType(LANES)), cgutils.intp_t)
 
 
 def _plus(builder: Any, a: Any, b: Any) -> Any:
     if a.type == _SHORTS:
-        return _call(builder, f"llvm.sadd.sat.v{LANES}i16", a, b)
+        return _call(builder, f"llvm.uadd.sat.v{LANES}i16", a, b)
     return builder.fadd(a, b)
 
 
-def _add_gap(_: Any, cost: Any, point: Any, low: Any, high: Any, shift: Any) -> Any:
-    """Return the cost plus the square of the point's gap to an interval.
+def _add_gap(_: Any, cost: Any, point: Any, interval: Any, shift: Any) -> Any:
+    """Return the cost plus the square of the gap between two intervals, each a pair of ends.
 
-    In float32 the interval is just `low`. In int16 the square is (gap·2^shift)²/2¹⁶, rounded down.
-    Where the shift overflows that comes out smaller still, so it is always a lower bound.
+    In float32 they are just their lower ends. In uint16 the square is (gap·2^shift)²/2¹⁶, rounded
+    down. Where the shift overflows that comes out smaller still, so it is always a lower bound.
     """
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        cost, point, low, high, shift = values
+        cost, *intervals, shift = values
+        (bottom, top), (low, high) = (cgutils.unpack_tuple(builder, ends) for ends in intervals)
         if cost.type != _SHORTS:
-            gap = builder.fsub(low, point)
+            gap = builder.fsub(low, bottom)
             return _call(builder, f"llvm.fmuladd.v{LANES}f32", gap, gap, cost)
-        nearest = _pick(builder, "<", _pick(builder, ">", low, point), high)
+        excess = f"llvm.usub.sat.v{LANES}i16"
+        gap = builder.or_(_call(builder, excess, low, top), _call(builder, excess, bottom, high))
         count = builder.insert_element(
             _SHORTS(None), builder.trunc(shift, _SHORTS.element), _INDEX(0)
         )
         counts = builder.shuffle_vector(count, count, _WORDS(None))
-        gap = builder.sext(builder.shl(builder.sub(nearest, point), counts), _WORDS)
+        gap = builder.zext(builder.shl(gap, counts), _WORDS)
         square = builder.lshr(builder.mul(gap, gap), _WORDS([16] * LANES))
         return _plus(builder, cost, builder.trunc(square, _SHORTS))
 
-    return cost(cost, point, low, high, types.intp), emit
+    return cost(cost, point, interval, types.intp), emit
 
 
 def _truncate(_: Any, vector: Any) -> Any:
-    """Turn float32 lanes from 0 to 32,767 into int16, rounding down."""
+    """Turn float32 lanes from 0 to 65,535 into uint16, rounding down."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.fptosi(values[0], _SHORTS)
+        return builder.fptoui(values[0], _SHORTS)
 
-    return Lanes(types.int16)(vector), emit
+    return Lanes(types.uint16)(vector), emit
 
 
 def _gather_four(_: Any, array: Any, slots: Any, offset: Any) -> Any:
@@ -123,11 +125,21 @@ def _gather_four(_: Any, array: Any, slots: Any, offset: Any) -> Any:
     return result(array, slots, types.intp), emit
 
 
+def _last_bit(_: Any, bits: Any) -> Any:
+    """Return the highest lane that a comparison chose."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.xor(builder.ctlz(values[0], cgutils.true_bit), cgutils.intp_t(63))
+
+    return types.intp(types.intp), emit
+
+
 lesser = _of_two(lambda builder, a, b: _pick(builder, "<", a, b))
 greater = _of_two(lambda builder, a, b: _pick(builder, ">", a, b))
 cheaper = _of_two(_cheaper)  # `lesser`, for costs
 within = _of_two(_within, types.intp)  # a bit for each lane whose first cost is at most the second
 plus = _of_two(_plus)
 add_gap: Any = intrinsic(_add_gap)
+last_bit: Any = intrinsic(_last_bit)
 truncate: Any = intrinsic(_truncate)
 gather_four: Any = intrinsic(_gather_four)
