@@ -195,7 +195,7 @@ class SnippetOperator(SeriesOperator[Snippets]):
             nearest = profile < cover
             yield int(segments[winner]), profile, nearest
             # No area falls by more than the cover does, so these bounds serve the next pick.
-            gain = np.sum(cover - profile, where=nearest, dtype=np.float64)
+            gain = np.fmax(cover - profile, 0).sum(dtype=np.float64)
             carried = areas * (1 - _CARRY_SLACK) - gain * (1 + _CARRY_SLACK)
             carried[winner] = np.inf
             cover = np.minimum(cover, profile)
