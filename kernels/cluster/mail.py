@@ -88,11 +88,12 @@ class Mailbox:
             return msgpack.Ext(_AHEAD + _DTYPES.index(value.dtype), b"")
 
         packed = msgpack.encode(body, enc_hook=pack)
+        size = len(packed) + sum(map(len, ahead))
         for rank in ranks:
             for raw in reversed(ahead):
                 self._start_sending(raw.data, rank, Tag.ARRAY)
             self._start_sending(packed, rank, tag)
-            self.bytes_sent += len(packed) + sum(map(len, ahead))
+            self.bytes_sent += size
             self.messages_sent += 1
 
     def flush(self) -> None:
@@ -109,13 +110,9 @@ class Mailbox:
     def receive(self, eager: bool = True) -> Message:
         """Wait for the next message from any rank."""
         status = self._status
-
-        def has_come() -> bool:
-            self._tend_sends()
-            return self._comm.Iprobe(status=status)
-
         while True:
-            wait_for(has_come, eager)
+            if not self._comm.Iprobe(status=status):
+                wait_for(self._tend_and_probe, eager)
             rank, tag, raw = status.source, status.tag, np.empty(status.count, np.uint8)
             self._take(raw, rank, tag)
             if tag != Tag.ARRAY:
@@ -148,6 +145,10 @@ class Mailbox:
             self._comm.Recv(bytearray(), rank, Tag.KNOCK)
             while not large.Test():
                 _give_way()  # in case the sender is waiting for this core
+
+    def _tend_and_probe(self) -> bool:
+        self._tend_sends()
+        return self._comm.Iprobe(status=self._status)
 
     def _tend_sends(self) -> bool:
         """Finish the large sends whose receivers are waiting. Return whether all has been sent."""

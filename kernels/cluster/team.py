@@ -136,7 +136,7 @@ class Team:
                 raise
 
     def order(self, rank: int, number: int, call: Call) -> None:
-        """Within an exchange, give work to one idle rank. It travels during `next_reply`."""
+        """Within an exchange, add to one rank's work. It travels during `next_reply`."""
         self.mail.send([rank], Tag.ORDER, (number, [call], None, []))
 
     def next_reply(self, eager: bool = True) -> Message:
@@ -189,6 +189,7 @@ class Team:
             self._notice_goodbyes()
             staying = (rank for rank in self.others if rank not in self._gone)
             self.mail.send(staying, Tag.RETURN, (outcome, error, self._take_dropped()))
+            self._await_cancel()  # if Ctrl-C cut that short, a large reply may hold a rank up
             self.mail.flush()
 
     def _serve(self) -> Any:

@@ -93,6 +93,33 @@ def a_failure_leaves_no_large_fragment_waiting():
     assert_usable()
 
 
+def a_second_ctrl_c_leaves_no_large_reply_waiting():
+    series, team = on_rank_0(np.tile(SERIES, 1000)), team_of(WORLD)
+    take, await_cancel = dtw._Dealer.take, team._await_cancel
+    taken = []
+
+    def first(dealer, rank, *reply):
+        if rank and rank in taken:  # so it has another fragment in hand
+            patch.setattr(team, "_await_cancel", second)
+            raise KeyboardInterrupt
+        taken.append(rank)
+        take(dealer, rank, *reply)
+
+    def second():
+        patch.setattr(team, "_await_cancel", await_cancel)
+        raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dtw, "FEWEST_WINDOWS", 10_000)
+        patch.setattr(dtw, "_BRIEF_SECONDS", 60)
+        patch.setattr(fragments, "STRIPE", 20_000)
+        patch.setattr(dtw._Dealer, "take", first)
+        patch.setattr(team, "_notice_cancel", lambda: None)  # as if it came after the last check
+        with pytest.raises(KeyboardInterrupt):
+            sw.match(series, SERIES[:30], threshold=99, spacing=1, **HOW)
+    WORLD.Barrier()
+
+
 def a_failure_stops_endless_work_elsewhere():
     def endless(*_):
         while True:
@@ -153,6 +180,21 @@ def a_wide_spacing_makes_wide_fragments():
     assert team_of(WORLD).mail.messages_sent - sent <= 3 * WORLD.size
 
 
+def a_slice_grows_with_the_ranks():
+    stops, scan = [], dtw.ClusterDtwScan.scan
+
+    def noting(scanner, points, *rest):
+        stops.append(points.stop)
+        return scan(scanner, points, *rest)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("shapewatch.feed.SLICE", 100)
+        patch.setattr(sw.MatchOperator, "_slice", 500)
+        patch.setattr(dtw.ClusterDtwScan, "scan", noting)
+        sw.MatchOperator(SERIES[:30], batch=1, **HOW).push(GIVEN)
+    assert WORLD.rank or stops == [1500, 3000]
+
+
 def no_room_for_the_points():
     def full(*_):
         raise OSError(28, "No space left on device")
@@ -195,11 +237,13 @@ for check in (
     too_many_pairs,
     an_exception_on_each_rank,
     a_failure_leaves_no_large_fragment_waiting,
+    a_second_ctrl_c_leaves_no_large_reply_waiting,
     a_failure_stops_endless_work_elsewhere,
     a_failure_stops_a_long_search_for_neighbours,
     a_caught_ctrl_c_leaves_the_ranks_in_step,
     a_freed_communicator_takes_ours_with_it,
     a_wide_spacing_makes_wide_fragments,
+    a_slice_grows_with_the_ranks,
     no_room_for_the_points,
     waiting_ranks_sleep,
     ranks_share_the_cores_and_take_turns_at_the_gpus,
