@@ -84,7 +84,9 @@ def launch(ranks: int, measure: Callable[..., Any]) -> list[Any]:
 
 def on_rank_0(make: Callable[[int], Callable[..., Any]], count: int, comm: Any) -> Any:
     """Return the job, with its data on rank 0 alone and its kernels loaded everywhere."""
-    make(20_000)(comm=comm, **ONE_THREAD)
+    small = make(20_000)
+    small(comm=comm, **ONE_THREAD)
+    small(**ONE_THREAD)  # rank 0 does so small a match alone
     return make(2000 if comm.rank else count)
 
 

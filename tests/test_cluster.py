@@ -6,6 +6,7 @@
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -91,6 +92,18 @@ def test_a_live_pipe_prints_each_event_once_and_ends_cleanly_at_sigterm(tmp_path
     assert [row["start"] for row in rows if row.get("event") == "match"] == expected
 
 
+def test_rank_0_reads_a_named_pipe_of_any_length(tmp_path):
+    series, query, fifo = machine(20_000), tmp_path / "query.txt", tmp_path / "feed.fifo"
+    np.savetxt(query, series[19_000:19_060])
+    os.mkfifo(fifo)
+    command = [*PROGRAM, "match", "-", "--query", str(query), "--format", "json"]
+    on_rank_0 = "sh", "-c", f"exec {shlex.join(command)} < {shlex.quote(str(fifo))}"
+    with launched(1, *on_rank_0, ":", "-n", 1, *command) as job:
+        fifo.write_text("".join(f"{value!r}\n" for value in series.tolist()))
+        rows = json_rows(job.communicate(timeout=PATIENCE)[0])
+    assert (job.returncode, rows[-1]["start"]) == (0, 19_000)
+
+
 def test_a_socket_with_two_sensors_gives_the_one_process_results():
     feeds = {"left": machine(7000, 1), "right": machine(7000, 2)}
     options = "--lengths=20:22", "--history=5000", "--every=0.1", "--socket=pull", "--format=json"
@@ -139,7 +152,8 @@ def with_preamble(code):
 def test_an_exception_on_another_rank_is_one_line_and_status_1(recording):
     broken = with_preamble(
         "from shapewatch.kernels.cluster.neighbors import NeighborShard\n"
-        "if os.environ['PMI_RANK'] == '2': NeighborShard.begin = lambda *_: 1 / 0"
+        "from mpi4py import MPI\n"
+        "if MPI.COMM_WORLD.rank == 2: NeighborShard.begin = lambda *_: 1 / 0"
     )
     done = launch(3, *broken, "discords", recording, "--lengths", 20)
     assert_one_line(done, 1, "rank 2: division by zero")
