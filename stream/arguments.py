@@ -16,9 +16,9 @@ MAX_LENGTHS = 100_000  # how many lengths one search takes
 _LARGEST = np.float64(LARGEST_VALUE)  # a Python float would overflow beside a float32 array
 _NAN_BYTES = np.float64(np.nan).tobytes()
 _LARGEST_COUNT = 2**53
-_FEW = 64  # points that Python checks in less time than a call into NumPy takes
+_FEW = 8192  # points; BLAS starts no threads for so few
 _CHECKED_AT_ONCE = 1 << 19  # points
-_ROW = 512  # points; BLAS starts no threads for so few, and NumPy frees the GIL for so many rows
+_ROW = 512  # points; NumPy frees the GIL only for many rows
 
 
 def whole(name: str, value: Any, least: int = 1, most: int = _LARGEST_COUNT) -> int:
@@ -116,7 +116,7 @@ def check_sizes(
     """
     if values.dtype.kind != "f":
         return True
-    if len(values) <= _FEW and sum(map(abs, values.tolist())) <= LARGEST_VALUE:
+    if len(values) <= _FEW and float(np.vdot(values, values)) <= LARGEST_VALUE**2:
         return True
 
     def check(first: int) -> bool:
