@@ -145,14 +145,39 @@ def test_a_stalled_side_refuses_the_other_and_loses_nothing():
     assert event_keys(events) == sorted(keys(sw.join(a, b, threshold=0.3, **FIXED)))
 
 
-def test_a_side_that_never_varies_is_refused_at_last():
-    operator = sw.JoinOperator(threshold=0.3, warmup=100, max_lead=300)
-    for seed in range(2):
-        operator.push_a(np.ones(250)), operator.push_b(machine(250, seed))
-    with pytest.raises(ValueError, match="a has been flat or missing for 500 points"):
-        operator.push_a(1.0)
-    operator.push_a(machine(250))
-    assert len(operator.result())
+@pytest.mark.parametrize("level", [0.3, np.nan])
+@pytest.mark.parametrize("b_idle", [0, 150, 2900])
+def test_a_side_that_is_long_flat_moves_the_beginning(level, b_idle, tmp_path):
+    a = np.r_[np.full(3000, level), machine(900)]
+    b = np.r_[np.zeros(b_idle), 5 * machine(3900 - b_idle, 1)]
+    changes = 3000 + np.isnan(level)
+    a_warmup, b_warmup = a[changes - 1 :][:200], b[b_idle - 1 if b_idle > 200 else 0 :][:200]
+    measured, beginning = sw.join(a_warmup, b_warmup), changes - (200 + 300 + 100)
+    options = {"threshold": 1.5, "within": 100, "max_length": 80}
+    expected = sw.join(
+        *(np.where(np.arange(3900) < beginning, np.nan, series) for series in (a, b)),
+        ranges=measured.ranges,
+        prominence=measured.prominence,
+        **options,
+    )
+    for step, batch in ((300, 4096), (130, 1)):
+        operator = sw.JoinOperator(warmup=200, max_lead=300, batch=batch, **options)
+        events = []
+        for first in range(0, 3900, step):
+            events += operator.push_a(a[first:][:step]) + operator.push_b(b[first:][:step])
+            if first % 1300 == 0:
+                operator.result(), sw.save(operator, tmp_path / "state")
+                operator = sw.load(tmp_path / "state")
+        assert event_keys(events + operator.finish()) == sorted(keys(expected)) != []
+        assert f"the first {beginning:,} of both series were left out" in repr(operator.result())
+
+
+def test_a_side_that_never_varies_holds_no_memory():
+    operator = sw.JoinOperator(threshold=0.3, warmup=100, max_lead=1000, within=200)
+    for seed in range(30):
+        operator.push_a(np.ones(1000)), operator.push_b(machine(1000, seed)), operator.poll()
+    assert [len(feed["points"]) for feed in operator.state()["feeds"]] == [1300, 1300]
+    assert "a was flat or missing for its first 30,000 points" in repr(operator.result())
 
 
 def test_a_segment_that_never_ends_holds_no_memory():

@@ -292,6 +292,17 @@ def test_a_join_waits_for_its_late_side_and_then_says_it_gave_up(sender):
     assert not pipeline.metric("failed_operators")
 
 
+def test_a_join_outlasts_a_side_that_is_flat_at_first(sender, monkeypatch, caplog):
+    monkeypatch.setattr("shapewatch.connectors.pipeline.job._CHECKUP_SECONDS", 0.05)
+    join = {"kind": "join", "sensors": ["a", "b"], "threshold": 0.4, "within": 200, "batch": 100}
+    with Running(sender, join | {"warmup": 200, "max_lead": 500}) as pipeline:
+        sender.series("a", np.r_[np.zeros(3000), machine(1000)], batch=1000)
+        sender.series("b", machine(4000, 1), batch=1000)
+        wait_until(lambda: pipeline.of("join") and "of both series were left out" in caplog.text)
+    assert {event.event for event in pipeline.of("join")} == {"pair"}
+    assert not pipeline.metric("failed_operators")
+
+
 def test_a_join_goes_on_after_too_many_pairs(sender, monkeypatch):
     monkeypatch.setattr("shapewatch.operators.join.MOST_PAIRS", 1000)
     join = {"kind": "join", "sensors": ["a", "b"], "threshold": 9, "warmup": 300, "batch": 300}

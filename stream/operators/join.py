@@ -136,8 +136,6 @@ class JoinOperator(Operator[Pairs]):
                     f"{side.name} would lead {other.name} by {lead:,} points, and max_lead is "
                     f"{most:,}; nothing was added: push {other.name} first, or raise max_lead"
                 )
-            if not side.scale and side.pushed > self.options["warmup"] + most:
-                self._refuse_more_of_the_same(side, values)
             room = self._room
             try:
                 if self._endless and count > self.options["batch"]:
@@ -167,22 +165,26 @@ class JoinOperator(Operator[Pairs]):
         finally:
             self._may_refuse = False
 
-    def _refuse_more_of_the_same(self, side: Side, values: Any) -> None:
-        """Without a scale nothing can be matched, and so no point can be let go."""
-        self._work_off()
-        points = as_numbers("values", values)
-        levels = {side.level, *np.unique(points[np.isfinite(points)]).tolist()} - {None}
-        if side.varies_at is None and len(levels) <= 1:
-            raise ValueError(
-                f"{side.name} has been flat or missing for {side.pushed:,} points, so it has no "
-                "scale; nothing was added: give ranges and prominence, or raise max_lead"
-            )
-
     def _advance(self) -> None:
         if self._match_segments():
             a_needs, b_needs = (side.needs() for side in self._series)
             self._feeds[0].release(min(a_needs[0], b_needs[1]))
             self._feeds[1].release(min(b_needs[0], a_needs[1]))
+        else:
+            for side in self._series:
+                side.release_while_waiting(self._beginning())
+
+    def _beginning(self) -> int:
+        """Return where the join begins: 0, unless a side was flat for too long to keep all.
+
+        Without a scale nothing can be matched, so the points must wait or go. Those that go are
+        out of reach of the side's first change.
+        """
+        options = self.options
+        if options["within"] is None or options["max_length"] is None:  # all points are kept
+            return 0
+        kept = options["warmup"] + options["max_lead"] + options["within"]
+        return max(0, *(side.flat_for - kept for side in self._series))
 
     def _match_segments(self) -> bool:
         """Do what the points so far allow, which is nothing until both sides have a scale."""
@@ -192,7 +194,7 @@ class JoinOperator(Operator[Pairs]):
         if not all(side.scale for side in self._series):
             return False
         for number, side in enumerate(self._series):
-            verdict = side.find_segments()
+            verdict = side.find_segments(self._beginning())
             if verdict:
                 self._take_in(*self._held[number])
             if verdict is not None:
@@ -229,7 +231,7 @@ class JoinOperator(Operator[Pairs]):
         values = own.values[np.repeat(starts - own.start, lengths) + ramps(lengths)]
         queries = make_queries(values, lengths.copy(), options["band"], options["spacing"])
         points = other.mapped(
-            max(int((first + 1 - queries.spacing).min()), 0),
+            max(int((first + 1 - queries.spacing).min()), self._beginning()),
             int((stop[due] + queries.spacing + lengths).max()),
         )
         hits = self._scan(side, points, queries, self._request(first, stop[due], lengths))
@@ -311,6 +313,13 @@ class JoinOperator(Operator[Pairs]):
         rows = self._best([untimed, *(tail[0] for tail in tails)])
         windows, missing = (self._counts + tails[0][1] + tails[1][1]).tolist()
         remarks = [remark for side in sides for remark in side.remarks()] if windows else []
+        if beginning := self._beginning():
+            idle = max(sides, key=lambda side: side.flat_for)
+            remarks.append(
+                f"{idle.name} was flat or missing for its first {idle.flat_for:,} points and had "
+                f"no scale, so the first {beginning:,} of both series were left out; give ranges "
+                "and prominence to match from the start"
+            )
         found = self._found + sum(len(tail[0]["score"]) for tail in tails)
         if self._overflows:
             remarks.append(f"over {MOST_PAIRS:,} pairs came at once, so some were left out")

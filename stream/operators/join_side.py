@@ -38,6 +38,11 @@ class Side:
     def name(self) -> str:
         return str(self.feed.side)
 
+    @property
+    def flat_for(self) -> int:
+        """Count the points before the first change, or so far; 0 if the scale was given."""
+        return self.watched if self.varies_at is None else self.varies_at
+
     def warm_up(self, finished: bool) -> None:
         """Fix the scale once `warmup` points have come, not counting a flat beginning."""
         new, self.watched = self.feed.span(self.watched).values, self.feed.stop
@@ -45,22 +50,21 @@ class Side:
             self.level = float(new[present[0]]) if self.level is None else self.level
             for index in present[new[present] != self.level][:1]:
                 self.varies_at = self.feed.stop - len(new) + int(index)
-        if finished or self.feed.stop >= self._warmup_points().stop:
+        is_warm = self.varies_at is not None and self.feed.stop >= self._warmup_points().stop
+        if finished or is_warm:
             self.scale = self._measure()
 
-    def _warmup_points(self) -> slice:
-        warmup = self.options["warmup"]
-        if self.varies_at is None:
-            return slice(0, self.feed.stop + 1)
-        return (
-            slice(0, warmup)
-            if self.varies_at < warmup
-            else slice(self.varies_at, self.varies_at + warmup - 1)
-        )
+    def release_while_waiting(self, beginning: int) -> None:
+        """Forget the points before the join's beginning, bar those yet to be measured."""
+        self.feed.release(beginning if self.scale else min(beginning, self._warmup_points().start))
+
+    def _warmup_points(self) -> range:
+        warmup, flat_for = self.options["warmup"], self.flat_for
+        return range(warmup) if flat_for < warmup else range(flat_for, flat_for + warmup - 1)
 
     def _measure(self) -> Scale | None:
         part = self._warmup_points()
-        values = self.feed.span().values[part]
+        values = self.feed.span(part.start).values[: len(part)]
         if part.start and self.level is not None:
             values = np.append(values, self.level)
         return measure_scale(values, self.options["range"], self.options["prominence"])
@@ -72,17 +76,17 @@ class Side:
             self.scale.apply(provisional_span(self.feed, start).values[: stop - start]), start
         )
 
-    def find_segments(self) -> bool | None:
+    def find_segments(self, beginning: int) -> bool | None:
         """Activate the segments that new points confirm.
 
         Return True if the doubtful segment is among them, False if it fell through, else None.
         """
         assert self.scale
         verdict, longest = None, self.options["max_length"] or np.inf
-        for first in range(self.segmenter.stop, self.feed.stop, SLICE):
+        for first in range(max(self.segmenter.stop, beginning), self.feed.stop, SLICE):
             points = self.mapped(first, min(first + SLICE, self.feed.stop))
             starts, lengths = self.segmenter.cut(points, self.scale.prominence)
-            new = self._table(starts, lengths)[lengths <= longest]
+            new = self._table(starts, lengths, beginning)[lengths <= longest]
             self.segments, self.skipped = (
                 self.segments + len(new),
                 self.skipped + len(starts) - len(new),
@@ -95,12 +99,12 @@ class Side:
         if len(self.doubtful) and [start, length] != self.doubtful[0, :JUDGED].tolist():
             self.doubtful, verdict = NO_SEGMENTS, False
         if not len(self.doubtful) and 0 < length <= longest < self.feed.stop - start - length:
-            self.doubtful = self._table(np.array([start]), np.array([length]))
+            self.doubtful = self._table(np.array([start]), np.array([length]), beginning)
         return verdict
 
-    def _table(self, starts: Ints, lengths: Ints) -> Ints:
+    def _table(self, starts: Ints, lengths: Ints, beginning: int) -> Ints:
         within = self.options["within"]
-        first = 0 * starts if within is None else np.maximum(starts - within, 0)
+        first = 0 * starts if within is None else np.maximum(starts - within, beginning)
         return np.column_stack((starts, lengths, first))
 
     def _unfinished(self, table: Ints) -> Ints:
