@@ -7,6 +7,9 @@ import pytest
 import shapewatch as sw
 from oracles import discords as oracle
 from oracles import windows as w
+from shapewatch.kernels.arrays import Span
+from shapewatch.kernels.cpu.neighbors.search import CpuNeighborSearch
+from shapewatch.kernels.protocol.neighbors import NeighborSettings
 from support import answers, every_hard_series, hard_series, machine, real_series
 
 both_ways = pytest.mark.parametrize("normalize", [True, False], ids=["normalised", "raw"])
@@ -74,6 +77,38 @@ def test_random_series_and_options(seed, normalize, device):
     lengths = sorted(set(rng.integers(3, 50, 2).tolist()))
     options = {"top": int(rng.choice([1, 4, 1000])), "normalize": normalize}
     assert_exact(sw.discords(series, lengths, device=device, **options), series, lengths, **options)
+
+
+@both_ways
+@pytest.mark.parametrize("seed", range(12))
+def test_a_length_among_others_gives_what_it_gives_alone(seed, normalize):
+    rng = np.random.default_rng(seed)
+    series, lengths = awkward_series(rng, 6000), range(60, 72)
+    options = {"top": 3, "normalize": normalize, "min_std": rng.choice([0, 0.9]), "device": "cpu"}
+    together = sw.discords(series, lengths, **options).to_frame()
+    alone = [sw.discords(series, length, **options).to_frame() for length in lengths]
+    pd.testing.assert_frame_equal(together, pd.concat(alone, ignore_index=True), check_exact=True)
+
+
+@pytest.mark.parametrize("hidden_by", ["a tile's edge", "flatness"])
+def test_a_growing_discord_finds_the_neighbour_that_its_last_scan_could_not(hidden_by):
+    rng = np.random.default_rng(0)
+    series = np.resize(rng.standard_normal(50), 5000)
+    shape = 3 * rng.standard_normal(201)
+    shape[0] = 12  # so that the discord grows backwards
+    twin = shape + 0.6 * rng.standard_normal(201)
+    rival = np.r_[-12, shape[1:] + 0.8 * rng.standard_normal(200)]
+    if hidden_by == "flatness":
+        twin *= 0.98 / twin[1:].std()
+    twin_start = 2047 if hidden_by == "a tile's edge" else 2300
+    for start, part in ((500, shape), (twin_start, twin), (1100, rival)):
+        series[start : start + 201] = part
+    search = CpuNeighborSearch(NeighborSettings(True, 1.0 if hidden_by == "flatness" else 0.0), 1)
+    search.begin(Span(series, 0), again=False)
+    for start, length in ((501, 200), (500, 201)):
+        search.focus(length)
+        found = search.nearest(np.array([start]), np.zeros(1), 0)
+    assert found.starts.tolist() == [twin_start]
 
 
 @both_ways

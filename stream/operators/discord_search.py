@@ -89,11 +89,9 @@ class DiscordSearch:
         """Settle the most promising window beside each winner of the last length."""
         if not self._previous or self._threshold is not None:
             return []
-        starts = np.sort([winner.start for winner in self._previous])
-        edges = np.sort(np.concatenate((starts - _SEED_REACH, starts + 1)))
-        levels = np.full(len(edges) + 1, np.inf)
-        levels[1::2] = 0
-        nearby = Floor(edges, levels)
+        starts = [winner.start for winner in self._previous]
+        edges = sorted(start + step for start in starts for step in (-_SEED_REACH, 1))
+        nearby = Floor(np.array(edges), np.array([math.inf, 0] * len(starts) + [math.inf]))
         seeds = self._neighbors.suspects(nearby, len(starts))
         return self._settle(seeds, nearby) if len(seeds) else []
 
@@ -101,9 +99,11 @@ class DiscordSearch:
         """Search for the windows' neighbours, and return those that stay above the floor."""
         levels = floor.at(starts)
         neighbors, distances = self._nearest(starts, levels, 0)
-        survived = (distances >= levels) & (neighbors != NO_NEIGHBOR)
-        columns = (column[survived].tolist() for column in (starts, distances, neighbors))
-        return list(map(Discord, *columns))
+        return [
+            Discord(starts.item(k), distances.item(k), neighbors.item(k))
+            for k in (distances >= levels).nonzero()[0].tolist()
+            if neighbors.item(k) != NO_NEIGHBOR
+        ]
 
     def _nearest(self, starts: Ints, levels: Floats, since: int) -> Neighbors:
         found = self._neighbors.nearest(starts, levels, since)

@@ -7,7 +7,7 @@ import numpy as np
 from shapewatch.kernels.arrays import Floats
 from shapewatch.kernels.cpu.distance import TINY_SQUARES
 from shapewatch.kernels.cpu.jit import kernel
-from shapewatch.kernels.cpu.lanes import LANES, load_padded, spread, total
+from shapewatch.kernels.cpu.lanes import LANES, load_padded, muladd, spread, total
 from shapewatch.kernels.cpu.neighbors.tiles import TILE, Windows, clearly_shaped
 
 # Rolling sums keep the rounding error of the largest value they ever held. They start afresh
@@ -106,7 +106,7 @@ def _pair_sums(a: Floats, b: Floats) -> tuple[float, float, float, float, float]
         a_part, b_part = load_padded(a, k, a[0]) - a[0], load_padded(b, k, b[0]) - b[0]
         a_sum += a_part
         b_sum += b_part
-        a_squares += a_part * a_part
-        b_squares += b_part * b_part
-        products += a_part * b_part
+        a_squares = muladd(a_part, a_part, a_squares)
+        b_squares = muladd(b_part, b_part, b_squares)
+        products = muladd(a_part, b_part, products)
     return total(a_sum), total(b_sum), total(a_squares), total(b_squares), total(products)

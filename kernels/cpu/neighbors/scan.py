@@ -18,10 +18,19 @@ from shapewatch.kernels.cpu.lanes import (
     spread,
     store,
 )
+from shapewatch.kernels.cpu.neighbors.diagonals import bound_diagonal
+from shapewatch.kernels.cpu.neighbors.precedents import (
+    NO_PRECEDENT,
+    Precedents,
+    find_precedent,
+    is_ruled_out,
+    misfit,
+)
 from shapewatch.kernels.cpu.neighbors.tiles import (
     TILE,
     Tiles,
     Windows,
+    count_left_out,
     dot_error,
     holds,
     prepare_tile,
@@ -29,15 +38,17 @@ from shapewatch.kernels.cpu.neighbors.tiles import (
     tile_at,
     tile_range,
 )
+from shapewatch.kernels.protocol.neighbors import NO_NEIGHBOR
 
 _WORK_PER_CALL = 2**30  # multiply-adds, after which Python gets to look for Ctrl-C
 _LOWEST_SCORE = -1e38
+_BORROWING_REACH = 32  # windows on each side
 
 
 class Queries(NamedTuple):
     """The windows whose neighbours are wanted. All threads share this."""
 
-    starts: Ints
+    starts: Ints  # stream positions, as are the neighbours found
     levels: Floats
     lag: Ints32  # by slot; the search for a window begins at its old witness
     beaten: Flags  # set by the thread that finds a neighbour under the level
@@ -45,20 +56,37 @@ class Queries(NamedTuple):
 
 
 class Scanner(NamedTuple):
-    """One thread's share of the tiles, its findings, and its working space."""
+    """One thread's share of the tiles, and its findings."""
 
     share: int  # it takes the tiles that leave this remainder
     shares: int
     neighbors: Ints
     distances: Floats
+
+
+class Space(NamedTuple):
+    """One thread's working space, for windows of up to some length."""
+
     query: Floats32
     points: Floats32
     scores: Floats32
+    scratch: Floats
+
+    @classmethod
+    def allocate(cls, length: int) -> "Space":
+        query, points, scores = (np.zeros(n, np.float32) for n in (length, TILE + length, 2 * TILE))
+        return cls(query, points, scores, np.empty(3 * TILE))
 
 
 @kernel()
 def scan_tiles(
-    windows: Windows, tiles: Tiles, queries: Queries, scanner: Scanner, done: int
+    windows: Windows,
+    tiles: Tiles,
+    precedents: Precedents,
+    queries: Queries,
+    scanner: Scanner,
+    space: Space,
+    done: int,
 ) -> int:
     """Go on with the queries after the first `done`, and return how many are done then.
 
@@ -70,16 +98,28 @@ def scan_tiles(
     work = 0
     while done < count and work < _WORK_PER_CALL:
         k = (done + scanner.share * count // shares) % count
+        i = queries.starts[k] - windows.origin
         done += 1
+        scanner.neighbors[k], scanner.distances[k] = NO_NEIGHBOR, np.inf
         if queries.beaten[k]:
             continue
-        window = windows.points[queries.starts[k] : queries.starts[k] + length]
-        if windows.normalize:
-            scale, mean, norm = standardize(window)
-            for at in range(length):
-                scanner.query[at] = ((window[at] - window[0]) * scale - mean) * (1 / norm)
+        j = _borrow_witness(windows, queries, i, space.scratch)
+        if j != i:
+            _confirm(windows, queries, scanner, k, j)
+        work += 64 * length
+        if queries.beaten[k]:
+            continue
 
-        center = _witness_tile(windows, queries.lag, queries.starts[k])
+        window = windows.points[i : i + length]
+        scale, mean, norm = standardize(window)
+        for at in range(length if windows.normalize else 0):
+            space.query[at] = ((window[at] - window[0]) * scale - mean) * (1 / norm)
+        row = find_precedent(precedents, queries.starts[k], length)
+        misfits, shift = precedents.misfits[row], precedents.starts[row] - queries.starts[k]
+        has_precedent = row != NO_PRECEDENT and precedents.lengths[row] < length
+        sets_precedent = row != NO_PRECEDENT and not has_precedent and queries.since == 0
+
+        center = tile_at(windows, j)
         center = center if center > low else low
         above = center + (scanner.share - center) % shares
         below = above - shares
@@ -89,43 +129,64 @@ def scan_tiles(
                 tile, above = above, above + shares
             else:
                 tile, below = below, below - shares
-            _search_tile(windows, tiles, queries, scanner, k, tile)
+            best = scanner.distances[k]
+            if has_precedent and is_ruled_out(windows, misfits, shift, tile, norm / scale, best):
+                continue
+            least = _search_tile(windows, tiles, queries, scanner, space, k, tile)
+            # A flat window has no score, but may have a shape once it is longer.
+            if sets_precedent and not count_left_out(windows, tiles, tile)[1]:
+                misfits[tile] = misfit(windows, norm / scale, least)
             work += TILE * (length + 16)
     return done
 
 
 @kernel(inner=True)
-def _witness_tile(windows: Windows, lag: Ints32, i: int) -> int:
-    """Return the tile at a window's witness, or at the window itself if it has none here."""
-    tile = tile_at(windows, i)
-    if holds(windows, tile, i):
-        return tile_at(windows, i + lag[i + slot_shift(windows, tile)])
-    return tile
+def _borrow_witness(windows: Windows, queries: Queries, i: int, scratch: Floats) -> int:
+    """Return window i's best neighbour on the diagonals of the witnesses around it, or else i."""
+    tile, length = tile_at(windows, i), windows.length
+    if not holds(windows, tile, i):
+        return i
+    slot, reach = i + slot_shift(windows, tile), _BORROWING_REACH
+    best, least, tried = i, np.inf, i
+    for lag in queries.lag[slot - reach if slot > reach else 0 : slot + reach]:
+        j = i + lag
+        if j != tried and abs(lag) >= length and queries.since <= j <= len(windows.points) - length:
+            tried = j
+            bound_diagonal(windows, i, j - i, scratch[:1], scratch[1:])
+            if scratch[0] < least:
+                best, least = j, scratch[0]
+    return best
 
 
 @kernel(inner=True)
 def _search_tile(
-    windows: Windows, tiles: Tiles, queries: Queries, scanner: Scanner, k: int, tile: int
-) -> None:
-    """Improve query k's neighbour from one tile."""
-    i, length, scores = queries.starts[k], windows.length, scanner.scores
+    windows: Windows,
+    tiles: Tiles,
+    queries: Queries,
+    scanner: Scanner,
+    space: Space,
+    k: int,
+    tile: int,
+) -> float:
+    """Improve query k's neighbour from one tile. Return a distance that none there is under."""
+    i, length, scores = queries.starts[k] - windows.origin, windows.length, space.scores
     first, stop = tile_range(windows, tile)
     first = first if first > queries.since else queries.since
     if first >= stop or (first > i - length and stop <= i + length):
-        return
+        return np.inf
     prepare_tile(windows, tiles, tile)
     window, count = windows.points[i : i + length], stop - first
     center, per_unit = tiles.center[tile], 1 / tiles.unit[tile]
-    _rescale(windows.points[first : stop + length - 1], center, per_unit, scanner.points)
+    _rescale(windows.points[first : stop + length - 1], center, per_unit, space.points)
 
     # A window nearer than d scores above `perfect − (d·per_distance)²`.
     perfect, per_distance = 1.0, 1 / math.sqrt(2 * length)
     if not windows.normalize:
-        energy, per_distance = _rescale_query(window, center, per_unit, scanner.query), per_unit
+        energy, per_distance = _rescale_query(window, center, per_unit, space.query), per_unit
         perfect = energy - dot_error(length) * (2 * math.sqrt(energy * length) + length)
     shift = slot_shift(windows, tile)
     slots = slice(first + shift, stop + shift)
-    _score(scanner.query, scanner.points, tiles.weight[slots], tiles.bias[slots], scores)
+    _score(space.query[:length], space.points, tiles.weight[slots], tiles.bias[slots], scores)
     for j in range(first if first > i - length else i - length + 1, i + length):
         if j >= stop:
             break
@@ -147,6 +208,8 @@ def _search_tile(
                     scores[j - first] = -np.inf
                     _confirm(windows, queries, scanner, k, j)
                     needed = _needed_score(perfect, scanner.distances[k] * per_distance)
+    shortfall = perfect * (1 - 1e-12) - best
+    return math.sqrt(shortfall) / per_distance if shortfall > 0 else 0.0
 
 
 @kernel(inner=True)
@@ -158,13 +221,13 @@ def _needed_score(perfect: float, distance: float) -> np.float32:
 
 @kernel(inner=True)
 def _confirm(windows: Windows, queries: Queries, scanner: Scanner, k: int, j: int) -> None:
-    i, length, best = queries.starts[k], windows.length, scanner.distances[k]
-    earlier = j < scanner.neighbors[k]
+    i, length, best = queries.starts[k] - windows.origin, windows.length, scanner.distances[k]
+    earlier = windows.origin + j < scanner.neighbors[k]
     if best > 0 or earlier:
         a, b = windows.points[i : i + length], windows.points[j : j + length]
         distance = window_distance(a, b, windows.normalize)
         if distance < best or (distance == best and earlier):
-            scanner.neighbors[k], scanner.distances[k] = j, distance
+            scanner.neighbors[k], scanner.distances[k] = windows.origin + j, distance
             if distance < queries.levels[k]:
                 queries.beaten[k] = True
 

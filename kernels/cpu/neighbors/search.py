@@ -1,15 +1,22 @@
-"""The CPU's `NeighborSearch`: it owns the arrays, and shares the kernels' work among threads."""
+"""The CPU's `NeighborSearch`: it owns the arrays, and shares the kernels' work among threads.
+
+A length takes some five rounds of short kernels, and a NumPy call between two costs 10 to 30 µs,
+since it finds the processor's caches cold. So a round on one thread makes as few as it can.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from shapewatch.kernels import progress
 from shapewatch.kernels.arrays import Flags, Floats, Ints, Span
-from shapewatch.kernels.cpu.lanes import LANES
-from shapewatch.kernels.cpu.neighbors.scan import Queries, Scanner, scan_tiles
+from shapewatch.kernels.cpu.neighbors.precedents import Precedents
+from shapewatch.kernels.cpu.neighbors.scan import Queries, Scanner, Space, scan_tiles
 from shapewatch.kernels.cpu.neighbors.tiles import TILE, Tiles, Windows
 from shapewatch.kernels.cpu.neighbors.witnesses import (
     Bounds,
     Evidence,
+    Suspects,
     adopt_witnesses,
     find_suspects,
 )
@@ -38,6 +45,7 @@ class CpuNeighborSearch:
         self._threads = threads
         self._block = settings.block if settings.parts > 1 else _ENDLESS
         self._kept: dict[int, tuple[int, int, Evidence]] = {}  # by length: first tile, stop
+        self._spaces: list[Space] = []  # by thread
 
     def begin(self, points: Span, again: bool) -> None:
         self._points = points
@@ -46,7 +54,8 @@ class CpuNeighborSearch:
         self._firsts: Ints = aligned[aligned // self._block % parts == part] - points.start
         self._first_tile = self._own_before(points.start) // TILE
         count = self._tile_count = len(self._firsts)
-        self._tiles = Tiles.allocate(count)
+        self._every_tile = np.arange(count)
+        self._tiles, self._precedents = Tiles.allocate(count), Precedents.allocate(count)
         self._distance = np.empty(count * TILE)
         self._evidence, self._is_kept = Evidence.unproved(np.zeros(count * TILE, np.int32)), False
         affordable = EVIDENCE_BUDGET // parts // max(self._evidence.lag.nbytes, 1)
@@ -55,33 +64,60 @@ class CpuNeighborSearch:
 
     def focus(self, length: int) -> tuple[int, int]:
         normalize, min_std = self._settings.normalize, self._settings.min_std
-        self._windows = Windows(self._points.values, length, normalize, min_std, self._firsts)
-        opened = np.zeros(self._tile_count, np.bool_)
-        self._bounds = Bounds(self._points.start, self._block, opened, self._distance)
-        self._evidence = self._evidence_for(length)
-        self._find(_NO_SUSPECTS, self._evidence.oldest < self._points.start, _OPENING_A_TILE)
-        return int(self._evidence.missing.sum()), int(self._evidence.flat.sum())
+        values, origin = self._points
+        self._windows = Windows(values, origin, length, normalize, min_std, self._firsts)
+        self._bounds = Bounds(self._block, np.zeros(self._tile_count, np.bool_), self._distance)
+        self._evidence = evidence = self._evidence_for(length)
+        if not self._spaces or len(self._spaces[0].query) < length:
+            self._spaces = [Space.allocate(2 * length)]
+        self._find(_NO_SUSPECTS, lambda: evidence.oldest < origin, _OPENING_A_TILE)
+        return int(evidence.missing.sum()), int(evidence.flat.sum())
 
     def suspects(self, floor: Floor, count: int) -> Ints:
-        floor = Floor(floor.edges - self._points.start, floor.levels)
-        found = self._find(floor, self._evidence.peak >= floor.levels.min(), _READING_A_TILE)
-        slots = found[np.argsort(-self._distance[found], kind="stable")[:count]]
-        return self._firsts[slots // TILE] + slots % TILE + self._points.start
+        peak = self._evidence.peak
+        starts, ranks = self._find(floor, lambda: peak >= floor.levels.min(), _READING_A_TILE)
+        return starts[ranks.argsort(kind="stable")[:count]] if len(starts) > 1 else starts
 
     def nearest(self, starts: Ints, levels: Floats, since: int) -> Neighbors:
+        count, length = len(starts), self._windows.length
         if not self._tile_count:
-            return Neighbors(np.full(len(starts), NO_NEIGHBOR), np.full(len(starts), np.inf))
-        origin = self._points.start
-        neighbors, distances = self._scan(starts - origin, levels, max(since - origin, 0))
-        return Neighbors(np.where(distances < np.inf, neighbors + origin, NO_NEIGHBOR), distances)
+            return Neighbors(np.full(count, NO_NEIGHBOR), np.full(count, np.inf))
+        since, in_full = max(since - self._points.start, 0), not np.count_nonzero(levels)
+        if in_full and not since:
+            self._precedents.expect(starts, length)
+        tiles = self._tile_count * (1 - since / len(self._points.values))
+        scans = count if in_full else 1 + count / _QUERIES_A_FULL_SCAN
+        threads = threads_worth(scans * max(tiles, 0) * length * _A_TERM_OF_A_TILE, self._threads)
+        while len(self._spaces) < threads:
+            self._spaces.append(Space.allocate(len(self._spaces[0].query)))
+        queries = Queries(starts, levels, self._evidence.lag, np.zeros(count, np.bool_), since)
+        state = self._windows, self._tiles, self._precedents, queries
+
+        def scan_share(share: int) -> Neighbors:
+            found, done = Neighbors(np.empty(count, np.int64), np.empty(count)), 0
+            scanner = Scanner(share, threads, *found)
+            try:
+                while done < count:
+                    progress.check()
+                    done = scan_tiles(*state, scanner, self._spaces[share], done)
+            except BaseException:
+                queries.beaten[:] = True  # stops the other threads
+                raise
+            return found
+
+        if threads == 1:
+            return scan_share(0)
+        shares = parallel_map(scan_share, range(threads), threads)
+        return nearest_of(*map(np.array, zip(*shares, strict=True)))
 
     def adopt(self, starts: Ints, levels: Floats, found: Neighbors) -> None:
-        threads = min(threads_worth(len(starts) * _ADOPTING, self._threads), self._tile_count)
+        tiles = self._tile_count
+        threads = min(threads_worth(len(starts) * _ADOPTING, self._threads), tiles)
         state = self._windows, self._evidence, self._bounds
 
         def adopt_in(share: int) -> None:
-            first, stop = (self._tile_count * edge // threads for edge in (share, share + 1))
-            adopt_witnesses(*state, starts, levels, found, (first, stop), np.empty(3 * TILE))
+            part = tiles * share // threads, tiles * (share + 1) // threads
+            adopt_witnesses(*state, starts, levels, found, part, self._is_kept, np.empty(3 * TILE))
 
         parallel_map(adopt_in, range(threads), threads)
 
@@ -111,43 +147,22 @@ class CpuNeighborSearch:
         self._is_kept = keep
         return evidence
 
-    def _find(self, floor: Floor, wanted: Flags, seconds_each: float) -> Ints:
-        (tiles,) = wanted.nonzero()
-        threads = threads_worth(len(tiles) * seconds_each, self._threads)
+    def _find(self, floor: Floor, wanted: Callable[[], Flags], seconds_each: float) -> Suspects:
+        """List the suspects. `wanted` marks the tiles that may need work, to share them evenly."""
         state = self._windows, self._tiles, self._evidence, self._bounds
         group = self._windows.length // 6 + 4  # about how many in a row one new witness serves
 
-        def find_in(part: Ints) -> Ints:
-            found = np.empty(len(part) * (TILE // group + 1), np.int64)
-            return found[: find_suspects(*state, floor, part, group, np.empty(3 * TILE), found)]
+        def find_in(part: Ints) -> Suspects:
+            room = len(part) * (TILE // group + 1)
+            found = Suspects(np.empty(room, np.int64), np.empty(room))
+            count = find_suspects(*state, floor, part, group, np.empty(3 * TILE), found)
+            return Suspects(found.starts[:count], found.ranks[:count])
 
+        if threads_worth(self._tile_count * seconds_each, self._threads) == 1:
+            return find_in(self._every_tile)
+        (tiles,) = wanted().nonzero()
+        threads = threads_worth(len(tiles) * seconds_each, self._threads)
         if threads == 1:
             return find_in(tiles)
-        return np.concatenate(parallel_map(find_in, np.array_split(tiles, 2 * threads), threads))
-
-    def _scan(self, starts: Ints, levels: Floats, since: int) -> tuple[Ints, Floats]:
-        length = self._windows.length
-        tiles = self._tile_count - int(self._firsts.searchsorted(since))
-        beaten = np.zeros(len(starts), np.bool_)
-        queries = Queries(starts, levels, self._evidence.lag, beaten, since)
-        scans = 1 + len(starts) / _QUERIES_A_FULL_SCAN if levels.any() else len(starts)
-        threads = threads_worth(scans * tiles * length * _A_TERM_OF_A_TILE, self._threads)
-        neighbors = np.full((threads, len(starts)), NO_NEIGHBOR)
-        distances = np.full((threads, len(starts)), np.inf)
-
-        def scan_share(share: int) -> None:
-            space = (np.zeros(size, np.float32) for size in (length, TILE + length, TILE + LANES))
-            scanner = Scanner(share, threads, neighbors[share], distances[share], *space)
-            done = 0
-            try:
-                while done < len(starts):
-                    progress.check()
-                    done = scan_tiles(self._windows, self._tiles, queries, scanner, done)
-            except BaseException:
-                beaten[:] = True  # stops the other threads
-                raise
-
-        parallel_map(scan_share, range(threads), threads)
-        if threads == 1:
-            return neighbors[0], distances[0]
-        return nearest_of(neighbors, distances)
+        parts = parallel_map(find_in, np.array_split(tiles, 2 * threads), threads)
+        return Suspects(*map(np.concatenate, zip(*parts, strict=True)))

@@ -18,6 +18,7 @@ class Windows(NamedTuple):
     """The windows of one length. Kernels name a window by its index in `points`."""
 
     points: Floats
+    origin: int  # the stream position of window 0
     length: int
     normalize: bool
     min_std: float
@@ -78,6 +79,18 @@ def tile_at(windows: Windows, i: int) -> int:
 @kernel(inner=True)
 def holds(windows: Windows, tile: int, i: int) -> bool:
     return bool(0 <= i - windows.firsts[tile] < TILE)
+
+
+@kernel(inner=True)
+def count_left_out(windows: Windows, tiles: Tiles, tile: int) -> tuple[int, int]:
+    """Count the missing and the flat windows of a prepared tile."""
+    first, stop = tile_range(windows, tile)
+    weights = tiles.weight[first + slot_shift(windows, tile) :]
+    missing = flat = 0
+    for k in range(stop - first):
+        missing += weights[k] == MISSING
+        flat += weights[k] == FLAT
+    return missing, flat
 
 
 @kernel(inner=True)

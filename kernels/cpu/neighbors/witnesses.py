@@ -10,11 +10,10 @@ from shapewatch.kernels.cpu.jit import kernel
 from shapewatch.kernels.cpu.lanes import LANES, first_bit, greatest, load_padded, maximum, spread
 from shapewatch.kernels.cpu.neighbors.diagonals import bound_diagonal, correlation_error
 from shapewatch.kernels.cpu.neighbors.tiles import (
-    FLAT,
-    MISSING,
     TILE,
     Tiles,
     Windows,
+    count_left_out,
     holds,
     prepare_tile,
     slot_shift,
@@ -45,10 +44,14 @@ class Evidence(NamedTuple):
 class Bounds(NamedTuple):
     """The bounds at the current length."""
 
-    start: int  # the stream position of window 0
     block: int  # slots are in step with windows between multiples of this stream position
     opened: Flags  # by tile: whether its `distance` is set
     distance: Floats  # by slot
+
+
+class Suspects(NamedTuple):
+    starts: Ints  # stream positions
+    ranks: Floats  # the negated bounds
 
 
 @kernel()
@@ -61,24 +64,24 @@ def find_suspects(
     part: Ints,
     group: int,
     scratch: Floats,
-    found: Ints,
+    found: Suspects,
 ) -> int:
     """Open the tiles in `part` (ascending) that need it, and list the suspects in them.
 
     Of the suspects within `group` of each other, only the one with the greatest bound is
-    listed. The floor's edges are window indices. Returns how many slots were put in `found`.
+    listed. Returns how many were put in `found`.
     """
-    edges, levels, distance = floor.edges, floor.levels, bounds.distance
+    edges, levels, distance, origin = floor.edges, floor.levels, bounds.distance, windows.origin
     count = step = group_stop = 0
     for tile in part:
         first, stop = tile_range(windows, tile)
-        while step < len(edges) and edges[step] <= first:
+        while step < len(edges) and edges[step] <= origin + first:
             step += 1
         lowest, later = levels[step], step
-        while later < len(edges) and edges[later] < stop:
+        while later < len(edges) and edges[later] < origin + stop:
             later += 1
             lowest = levels[later] if levels[later] < lowest else lowest
-        stale = evidence.oldest[tile] < bounds.start
+        stale = evidence.oldest[tile] < origin
         if not bounds.opened[tile] and (stale or evidence.peak[tile] >= lowest):
             _open_tile(windows, tiles, evidence, bounds, tile, scratch)
         if evidence.peak[tile] < lowest or lowest == np.inf:
@@ -91,15 +94,15 @@ def find_suspects(
             while high:
                 i = first + at + first_bit(high)
                 high &= high - 1
-                while step < len(edges) and edges[step] <= i:
+                while step < len(edges) and edges[step] <= origin + i:
                     step += 1
                 if not _is_suspect(windows, evidence, distance, i, i + shift, levels[step]):
                     continue
                 if i >= group_stop:
-                    found[count], group_stop = i + shift, i + group
-                    count += 1
-                elif distance[i + shift] > distance[found[count - 1]]:
-                    found[count - 1] = i + shift
+                    count, group_stop = count + 1, i + group
+                elif -distance[i + shift] >= found.ranks[count - 1]:
+                    continue
+                found.starts[count - 1], found.ranks[count - 1] = origin + i, -distance[i + shift]
         evidence.peak[tile] = _peak(in_tile)
     return count
 
@@ -129,10 +132,7 @@ def _open_tile(
     shift = slot_shift(windows, tile)
     slots = slice(first + shift, stop + shift)
     lags, weights, distance = evidence.lag[slots], tiles.weight[slots], bounds.distance[slots]
-    missing = flat = 0
-    for k in range(len(weights)):
-        missing += weights[k] == MISSING
-        flat += weights[k] == FLAT
+    missing, flat = count_left_out(windows, tiles, tile)
     for k in range(len(weights) if missing + flat else 0):
         lags[k] = lags[k] if weights[k] >= 0 else 0
 
@@ -147,17 +147,13 @@ def _open_tile(
             continue
         lags[k], distance[k] = 0, weights[k] if weights[k] < 0 else np.inf
         if weights[k] >= 0 and i < length and i + length > last:  # no room for a neighbour yet
-            distance[k], oldest = SETTLED, STALE - bounds.start
+            distance[k], oldest = SETTLED, STALE - windows.origin
         k += 1
 
     growing = stop + shift < (tile + 1) * TILE
-    evidence.oldest[tile] = STALE if growing else bounds.start + oldest
-    evidence.peak[tile], evidence.missing[tile], evidence.flat[tile] = (
-        _peak(distance),
-        missing,
-        flat,
-    )
-    bounds.opened[tile] = True
+    evidence.oldest[tile] = STALE if growing else windows.origin + oldest
+    evidence.missing[tile], evidence.flat[tile] = missing, flat
+    evidence.peak[tile], bounds.opened[tile] = _peak(distance), True
 
 
 @kernel(inner=True)
@@ -186,26 +182,35 @@ def adopt_witnesses(
     levels: Floats,
     found: Neighbors,
     share: tuple[int, int],
+    is_kept: bool,
     scratch: Floats,
 ) -> None:
-    """Record the neighbours found for those of `starts` in a range of tiles, and spread them."""
+    """Make each pair found witnesses of each other, in a range of tiles, and spread them.
+
+    In evidence that `is_kept`, no window is given an earlier witness unasked: it would leave the
+    history first, and cost a later pass more than it saves this one.
+    """
     count = len(windows.points) - windows.length + 1
     first, stop = tile_range(windows, share[0])[0], tile_range(windows, share[1] - 1)[1]
     stop = min(stop, count)
     for k in range(len(starts)):
-        i, distance = starts[k] - bounds.start, found.distances[k]
-        tile = tile_at(windows, i)
-        if not (share[0] <= tile < share[1] and holds(windows, tile, i)):
-            continue
-        lag, shift = found.starts[k] - starts[k], slot_shift(windows, tile)
-        if distance < bounds.distance[i + shift]:
-            _set_witness(evidence, bounds, i, i + shift, lag, distance)
-            edge = i - starts[k] % bounds.block
-            reach = max(max(first, edge), -lag), min(min(stop, edge + bounds.block), count - lag)
-            for direction in (-1, 1):
-                _spread(windows, evidence, bounds, i, shift, lag, direction, reach, scratch)
-        if distance >= levels[k]:
-            bounds.distance[i + shift], evidence.oldest[tile] = SETTLED, STALE
+        distance, ahead = found.distances[k], found.starts[k] - starts[k]
+        for side in range(1 if is_kept and ahead > 0 else 2):
+            start, lag = (found.starts[k], -ahead) if side else (starts[k], ahead)
+            i = start - windows.origin
+            tile = tile_at(windows, i)
+            if not (share[0] <= tile < share[1] and holds(windows, tile, i)):
+                continue
+            shift = slot_shift(windows, tile)
+            if bounds.opened[tile] and distance < bounds.distance[i + shift]:
+                _set_witness(evidence, bounds, start, i + shift, lag, distance)
+                edge = i - start % bounds.block
+                low, high = max(first, edge), min(stop, edge + bounds.block)
+                reach = max(low, -lag), min(high, count - lag)
+                for direction in (-1, 1):
+                    _spread(windows, evidence, bounds, i, shift, lag, direction, reach, scratch)
+            if side == 0 and distance >= levels[k]:
+                bounds.distance[i + shift], evidence.oldest[tile] = SETTLED, STALE
 
 
 @kernel(inner=True)
@@ -233,15 +238,15 @@ def _spread(
             slot = i + shift
             if not (scratch[i - first] < bounds.distance[slot] and bounds.opened[slot // TILE]):
                 return
-            _set_witness(evidence, bounds, i, slot, lag, scratch[i - first])
+            _set_witness(evidence, bounds, windows.origin + i, slot, lag, scratch[i - first])
         size, edge = 2 * size if size < TILE else TILE, stop if direction > 0 else first
 
 
 @kernel(inner=True)
 def _set_witness(
-    evidence: Evidence, bounds: Bounds, i: int, slot: int, lag: int, distance: float
+    evidence: Evidence, bounds: Bounds, start: int, slot: int, lag: int, distance: float
 ) -> None:
-    witness = bounds.start + i + lag
+    witness = start + lag
     evidence.lag[slot], bounds.distance[slot] = lag, distance
     if witness < evidence.oldest[slot // TILE]:
         evidence.oldest[slot // TILE] = witness
