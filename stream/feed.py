@@ -24,6 +24,7 @@ from shapewatch.times import (
 )
 
 SLICE = 1 << 20  # points copied in at once, so that a huge push needs little memory
+_WORTH_BORROWING = 1 << 16  # points; fewer are as quickly copied
 
 
 class Chunk(NamedTuple):
@@ -114,10 +115,10 @@ class Feed:
         if array.ndim != 1:
             array = as_series(name, np.atleast_1d(array))
         is_plain = check_sizes(name, array, self._threads, nan_is_plain=not self.filler.limit)
-        is_large = len(array) >= SLICE // 16  # fewer are as quickly copied
-        lendable = is_plain and is_large and array.dtype == np.float64 and array.flags.carray
-        self._lendable = array if lendable else None
-        times = index_times(values) if times is None else times
+        lendable = len(array) >= _WORTH_BORROWING and array.dtype == np.float64
+        self._lendable = array if lendable and is_plain and array.flags.carray else None
+        if times is None and values is not array:
+            times = index_times(values)
         if times is None:
             return Chunk(array)
         times = as_times(times, len(array))
