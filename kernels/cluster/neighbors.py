@@ -66,6 +66,7 @@ class NeighborShard(HistoryShard):
 
     def focus(self, length: int) -> tuple[int, int]:
         self._tried: dict[int, float] = {}  # survivors, with their nearest in this fragment
+        self._batch = self._search.width  # it outlives a round, as each listing reads every bound
         return self._search.focus(length)
 
     def candidates(self, floor: Floor, quota: int) -> tuple[Ints, Floats, bool]:
@@ -74,7 +75,7 @@ class NeighborShard(HistoryShard):
         Return the survivors, their bounds, and whether there may be more.
         """
         floor, search = Floor(*floor), self._search
-        batch, deadline = max(quota, search.width), time.monotonic() + _SECONDS_A_ROUND
+        batch, deadline = max(quota, self._batch), time.monotonic() + _SECONDS_A_ROUND
         while True:
             starts = search.suspects(floor, batch)
             levels = floor.at(starts)
@@ -85,7 +86,7 @@ class NeighborShard(HistoryShard):
             is_done = len(starts) < batch and survived.all()
             if is_done or np.count_nonzero(survived) >= quota or time.monotonic() > deadline:
                 return starts[survived], bounds[survived], not is_done
-            batch = min(
+            batch = self._batch = min(
                 batch * (2 if survived.any() else 6), max(_LARGEST_BATCH * search.width, quota)
             )
 
