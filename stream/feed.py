@@ -24,7 +24,6 @@ from shapewatch.times import (
 )
 
 SLICE = 1 << 20  # points copied in at once, so that a huge push needs little memory
-_WORTH_BORROWING = 1 << 16  # points; fewer are as quickly copied
 
 
 class Chunk(NamedTuple):
@@ -115,7 +114,8 @@ class Feed:
         if array.ndim != 1:
             array = as_series(name, np.atleast_1d(array))
         is_plain = check_sizes(name, array, self._threads, nan_is_plain=not self.filler.limit)
-        lendable = len(array) >= _WORTH_BORROWING and array.dtype == np.float64
+        # A smaller array is as quickly copied.
+        lendable = len(array) >= SLICE // 16 and array.dtype == np.float64
         self._lendable = array if lendable and is_plain and array.flags.carray else None
         if times is None and values is not array:
             times = index_times(values)
