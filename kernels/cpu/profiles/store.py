@@ -1,7 +1,7 @@
 """The CPU's profile store: workspaces, and work cut up for threads."""
 
-import itertools
 import math
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
@@ -25,7 +25,7 @@ from shapewatch.kernels.protocol.profiles import ProfileSettings
 DEFAULT_MEMORY = 10**9
 
 _CELLS_A_THREAD = 1 << 28  # in one call
-_CELLS_A_TASK = 1 << 19  # fewer are not worth another thread
+_CELLS_A_TASK = 1 << 18  # fewer are not worth another thread
 _TASKS_A_THREAD = 16
 _WIDTHS_A_TASK = 8  # a shorter sweep spends too much of its time warming up
 _CACHE_LINE = 64
@@ -77,23 +77,19 @@ class CpuProfileEngine:
             out[rows, column : column + count] = np.nan
         columns = self._describe(points, count + shape.width - 1)
         starts, places = segments - self._history.start, rows * out.shape[1] + column
+        flat = out.reshape(-1)
 
-        def run(task: tuple[range, range]) -> None:
-            group, part = slice(task[0].start, task[0].stop), task[1]
-            inside = np.minimum(np.maximum(runs, part.start), part.stop)
-            inside = inside[inside[:, 0] < inside[:, 1]]
+        def run(task: tuple[slice, range]) -> None:
+            group, part = task
             try:
                 work = self._idle.pop()
             except IndexError:
                 work = _new_workspace(shape)
-            flat = out.reshape(-1)
-            sweep(history, starts[group], points, columns, inside, shape, work, flat, places[group])
+            mine = starts[group], places[group], part.start, part.stop
+            sweep(history, points, columns, runs, shape, work, flat, *mine)
             self._idle.append(work)
 
-        tasks = self._task_count(len(segments) * count * shape.width)
-        across = min(tasks // len(segments), count // (_WIDTHS_A_TASK * shape.width))
-        grid = itertools.product(_split(len(segments), tasks), _split(count, across))
-        parallel_map(run, list(grid), self._threads)
+        parallel_map(run, list(self._tasks(len(segments), count)), self._threads)
 
     def areas(self, profiles: Floats32, cover: Floats32) -> Floats:
         areas = np.empty(len(profiles))
@@ -121,6 +117,17 @@ class CpuProfileEngine:
             run, _split(-(-count // LANES), self._task_count(count * inner)), self._threads
         )
         return windows
+
+    def _tasks(self, segments: int, windows: int) -> Iterator[tuple[slice, range]]:
+        """Cut a sweep into ever smaller tasks, so that they are few and yet end together."""
+        width, first = self._shape.width, 0
+        shares = 2 * self._threads if self._threads > 1 else 1
+        while first < segments:
+            size = max((segments - first) / shares, _CELLS_A_TASK / (windows * width))  # segments
+            group = slice(first, first + max(int(size), 1))
+            for part in _split(windows, min(int(1 / size), windows // (_WIDTHS_A_TASK * width))):
+                yield group, part
+            first = group.stop
 
     def _task_count(self, cells: int) -> int:
         if self._threads == 1:

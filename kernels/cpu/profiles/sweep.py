@@ -69,28 +69,31 @@ class Workspace(NamedTuple):
 @kernel()
 def sweep(
     history: Floats,
-    segments: Ints,
     points: Floats,
     columns: Windows,
     runs: Ints,
     shape: Shape,
     work: Workspace,
     out: Floats32,
+    segments: Ints,
     places: Ints,
+    begin: int,
+    end: int,
 ) -> None:
     """Write the profile of the segment at `history[segments[i]]` from `out[places[i]]` on.
 
-    `runs` are the [first, stop) of the windows of `points` to do, none of them missing, and
-    `columns` describes the inner windows of `points`.
+    `runs` are the [first, stop) of the windows of `points` that are not missing; those from `begin`
+    to `end` are done. `columns` describes the inner windows of `points`.
     """
     for number in range(len(segments)):
         segment = history[segments[number] :]
         describe(segment, shape.inner, shape.width, work.rows)
         direct = _lay_out_rows(shape, work)
         for run in range(len(runs)):
-            first, stop = runs[run, 0], runs[run, 1]
-            profile = out[places[number] + first : places[number] + stop]
-            _sweep_run(segment, direct, points, columns, first, shape, work, profile)
+            first, stop = max(runs[run, 0], begin), min(runs[run, 1], end)
+            if first < stop:
+                profile = out[places[number] + first : places[number] + stop]
+                _sweep_run(segment, direct, points, columns, first, shape, work, profile)
 
 
 @kernel(inner=True)
