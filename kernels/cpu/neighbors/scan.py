@@ -90,7 +90,8 @@ def scan_tiles(
 ) -> int:
     """Go on with the queries after the first `done`, and return how many are done then.
 
-    Tiles are taken outward from the query's witness, where a good neighbour is most likely.
+    A query first borrows a witness, which often spares the scan. Tiles are then taken outward from
+    that witness, where a good neighbour is most likely, bar those that a precedent rules out.
     Threads begin at different queries, so that an easy one is beaten by one thread alone.
     """
     count, shares, length = len(queries.starts), scanner.shares, windows.length
@@ -106,7 +107,7 @@ def scan_tiles(
         j = _borrow_witness(windows, queries, i, space.scratch)
         if j != i:
             _confirm(windows, queries, scanner, k, j)
-        work += 64 * length
+        work += 2 * _BORROWING_REACH * length
         if queries.beaten[k]:
             continue
 
@@ -132,6 +133,7 @@ def scan_tiles(
             best = scanner.distances[k]
             if has_precedent and is_ruled_out(windows, misfits, shift, tile, norm / scale, best):
                 continue
+            prepare_tile(windows, tiles, tile)
             least = _search_tile(windows, tiles, queries, scanner, space, k, tile)
             # A flat window has no score, but may have a shape once it is longer.
             if sets_precedent and not count_left_out(windows, tiles, tile)[1]:
@@ -168,13 +170,12 @@ def _search_tile(
     k: int,
     tile: int,
 ) -> float:
-    """Improve query k's neighbour from one tile. Return a distance that none there is under."""
+    """Improve query k's neighbour from a prepared tile; return a lower bound of its distances."""
     i, length, scores = queries.starts[k] - windows.origin, windows.length, space.scores
     first, stop = tile_range(windows, tile)
     first = first if first > queries.since else queries.since
     if first >= stop or (first > i - length and stop <= i + length):
         return np.inf
-    prepare_tile(windows, tiles, tile)
     window, count = windows.points[i : i + length], stop - first
     center, per_unit = tiles.center[tile], 1 / tiles.unit[tile]
     _rescale(windows.points[first : stop + length - 1], center, per_unit, space.points)

@@ -102,7 +102,7 @@ def dot_error(length: int) -> float:
     return (length + 16) * 2.0**-24 * (1 + length * 2.0**-22)
 
 
-@kernel()
+@kernel(inner=True)
 def prepare_tile(windows: Windows, tiles: Tiles, tile: int) -> None:
     """Bring a tile's statistics up to the current length.
 

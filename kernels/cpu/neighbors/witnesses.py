@@ -83,6 +83,7 @@ def find_suspects(
             lowest = levels[later] if levels[later] < lowest else lowest
         stale = evidence.oldest[tile] < origin
         if not bounds.opened[tile] and (stale or evidence.peak[tile] >= lowest):
+            prepare_tile(windows, tiles, tile)
             _open_tile(windows, tiles, evidence, bounds, tile, scratch)
         if evidence.peak[tile] < lowest or lowest == np.inf:
             continue
@@ -125,8 +126,7 @@ def _is_suspect(
 def _open_tile(
     windows: Windows, tiles: Tiles, evidence: Evidence, bounds: Bounds, tile: int, scratch: Floats
 ) -> None:
-    """Compute a tile's bounds from its witnesses, and renew its summary."""
-    prepare_tile(windows, tiles, tile)
+    """Compute a prepared tile's bounds from its witnesses, and renew its summary."""
     first, stop = tile_range(windows, tile)
     length, last = windows.length, len(windows.points) - windows.length
     shift = slot_shift(windows, tile)
