@@ -188,7 +188,9 @@ def test_sensors_past_the_limit_are_refused(sender, caplog):
 def test_a_silent_sensor_ends_its_stream_and_gives_way_to_a_new_one(sender, caplog):
     values = machine(300)
     match = {"kind": "match", "query": values[-40:], "threshold": 0.1, "sensors": ["named", "s*"]}
-    with Running(sender, match, limits={"max_sensors": 2, "silent_after": 0.01}) as pipeline:
+    limits = {"max_sensors": 2, "silent_after": 0.01, "retire_after": 0.01}
+    caplog.set_level("INFO", "shapewatch")
+    with Running(sender, match, limits=limits) as pipeline:
         for count, name in enumerate(["s1", "s2", "s1"], 1):
             sender.send(*native(name, values, 0))
             wait_until(lambda count=count: pipeline.metric("messages_total") == count)
@@ -200,6 +202,20 @@ def test_a_silent_sensor_ends_its_stream_and_gives_way_to_a_new_one(sender, capl
         0,
     )
     assert "'s1' retires; if it returns it starts afresh" in caplog.text
+    assert len({each.id for each in pipeline.events}) == len(pipeline.events)
+    assert "points: 900" in caplog.text
+
+
+def test_a_slow_sensor_keeps_its_place_if_nothing_would_keep_its_state(sender):
+    values = machine(300)
+    match = {"kind": "match", "query": values[130:170], "threshold": 0.1}
+    with Running(sender, match, limits={"max_sensors": 1, "silent_after": 0.01}) as pipeline:
+        for count, (name, first) in enumerate([("a", 0), ("b", 0), ("a", 150)], 1):
+            sender.send(*native(name, values[first:][:150], first))
+            wait_until(lambda count=count: pipeline.metric("messages_total") == count)
+            wait_until(lambda: pipeline._engine._silent)
+    assert [event.start for event in pipeline.of("match")] == [130]
+    assert pipeline.metric("bad_messages_total") == 1
 
 
 def test_each_silence_is_reported_once_even_of_a_sensor_never_heard(sender):

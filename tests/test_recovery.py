@@ -14,6 +14,7 @@ import shapewatch as sw
 from feeds import NEVER, Program, Running, Sender, native, output_of, wait_until
 from shapewatch.connectors import Pipeline, Report
 from shapewatch.connectors.formats import json_line
+from shapewatch.connectors.pipeline import absentees
 from shapewatch.connectors.pipeline.checkpoints import Checkpoints
 from shapewatch.connectors.sinks import JsonLinesFile
 from support import ROOT, json_rows, machine
@@ -138,7 +139,8 @@ def test_a_sensor_with_no_checkpoint_yet_can_be_replayed(tmp_path):
 
 
 @pytest.mark.parametrize("numbered", [False, True])
-def test_a_retired_sensor_resumes_as_if_it_had_never_left(tmp_path, numbered):
+def test_a_retired_sensor_resumes_as_if_it_had_never_left(tmp_path, numbered, caplog):
+    caplog.set_level("INFO", "shapewatch")
     values, checkpoint = restless(6000, 0), {"path": tmp_path / "state"}
     limits = {"silent_after": 0.01, "retire_after": 0.01, "max_sensors": 1}
     with (
@@ -149,6 +151,7 @@ def test_a_retired_sensor_resumes_as_if_it_had_never_left(tmp_path, numbered):
             sender.send(*native(name, values[first:][:2000], first if numbered else None))
             wait_until(lambda count=count: pipeline.metric("retired_sensors_total") == count)
     assert pipeline.sequences() == {}
+    assert "points: 6,000" in caplog.text
     assert {event.event for event in pipeline.of(None)} == {"silent"}
     later = run_once(tmp_path, values[4000:], 4000 if numbered else None)
     assert [event.to_dict() for event in later.of(None)] == [{"event": "loss", "at": 4000}] * (
@@ -157,6 +160,15 @@ def test_a_retired_sensor_resumes_as_if_it_had_never_left(tmp_path, numbered):
     reports = [report for report in pipeline.events + later.events if report.operator]
     expected = expected_lines({"a": values, "../b": values[:2000]})
     assert sorted(json_line(report.to_dict()) for report in reports) == sorted(expected)
+
+
+def test_the_oldest_retiree_is_forgotten_past_the_limit(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(absentees, "MOST_RETIREES", 2)
+    retirees = absentees.Retirees(tmp_path)
+    for name in "abac":
+        retirees.add(name, {})
+    assert [name for name in "abc" if retirees.read(name)] == ["a", "c"]
+    assert "the oldest is forgotten" in caplog.text
 
 
 def test_a_sensor_that_cannot_be_saved_does_not_retire(tmp_path, caplog):

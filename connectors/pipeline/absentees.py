@@ -4,10 +4,14 @@ import hashlib
 import json
 import uuid
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from shapewatch.checkpoint import read_state, write_state
+from shapewatch.connectors.notes import Notes
+
+MOST_RETIREES = 100_000
 
 
 class Newcomers:
@@ -42,10 +46,24 @@ class Retirees:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._run = uuid.uuid4().hex
+        self._notes = Notes()
+
+    @cached_property
+    def _by_age(self) -> dict[Path, None]:
+        return dict.fromkeys(sorted(self._folder.iterdir(), key=lambda path: path.stat().st_mtime))
 
     def add(self, name: str, state: dict[str, Any]) -> None:
         self._folder.mkdir(exist_ok=True)
-        write_state(state | {"run": self._run}, _file(self._folder, name))
+        write_state(state | {"run": self._run}, path := _file(self._folder, name))
+        self._by_age.pop(path, None)
+        self._by_age[path] = None
+        while len(self._by_age) > MOST_RETIREES:
+            oldest = next(iter(self._by_age))
+            oldest.unlink(missing_ok=True)
+            del self._by_age[oldest]
+            self._notes.warn(
+                "full", f"{self._folder} holds {MOST_RETIREES:,} sensors; the oldest is forgotten"
+            )
 
     def clear_drafts(self) -> None:
         for draft in self._folder.glob("*.draft"):

@@ -141,15 +141,15 @@ class Engine:
 
     def _summary(self) -> str:
         """Account for what has come in, in a line."""
-        tallies = [sensor.tally for sensor in self.roster.sensors.values()]
+        tally = self.roster.tally()
         faults = {
-            "lost": sum(tally.lost for tally in tallies),
-            "repeated": sum(tally.repeated for tally in tallies),
-            "restarts": sum(tally.restarts for tally in tallies),
+            "lost": tally["lost"],
+            "repeated": tally["repeated"],
+            "restarts": tally["restarts"],
             "bad messages": sum(source.receiver.bad_messages for source in self.sources),
             "retired sensors": self.retired,
         }
-        counts = {"sensors": len(tallies), "points": sum(tally.points for tally in tallies)}
+        counts = {"sensors": len(self.roster.sensors), "points": tally["points"]}
         counts |= {name: count for name, count in faults.items() if count}
         return ", ".join(f"{name}: {count:,}" for name, count in counts.items())
 
@@ -256,7 +256,7 @@ class Engine:
     def _finish(self, job: Job, turn: Turn) -> None:
         job.began = None
         for event in turn.events:
-            self._report(Report(job.label, job.plan.name, event))
+            self._report(Report(job.label, job.plan.name, event, job.sensors[0].life))
         if turn.result is not None:
             self._publish(job, turn.result)
         if turn.error:
@@ -301,14 +301,17 @@ class Engine:
                 self._start(job, now)
         silent = filter(self.roster.may_retire, self.roster.sensors.values())
         self._silent = sorted(silent, key=lambda sensor: -sensor.heard)
-        long_ago = now - self._settings.retire_after
-        if self.checkpoints and self._silent and self._silent[-1].heard < long_ago:
+        if self.checkpoints and self._silent and self._is_long_gone(self._silent[-1]):
             self._retire(self._silent.pop())
 
+    def _is_long_gone(self, sensor: Sensor) -> bool:
+        return time.monotonic() - sensor.heard > self._settings.retire_after
+
     def _make_room(self, name: str) -> None:
+        """Without a checkpoint, slow sensors that took turns would keep wiping each other out."""
         most = self._settings.max_sensors
         while len(self.roster.sensors) >= most:
-            if not self._silent:
+            if not self._silent or not (self.checkpoints or self._is_long_gone(self._silent[-1])):
                 raise ValueError(f"sensor {name!r} would pass the limit of {most:,} sensors")
             if self.roster.may_retire(sensor := self._silent.pop()):
                 self._retire(sensor)

@@ -39,11 +39,13 @@ class Report:
     sensor: str
     operator: str | None
     event: Event
+    life: int = 0  # sets a sensor that starts afresh apart from its former self
 
     @property
     def id(self) -> str:
         """The same whenever this event is reported again, as it may be after a crash."""
         place = [plain(getattr(self.event, name, None)) for name in _PLACING_FIELDS]
+        place += [self.life] if self.life else []
         identity = json.dumps([self.sensor, self.operator, self.event.event, *place])
         return hashlib.blake2b(identity.encode(), digest_size=12).hexdigest()
 

@@ -1,6 +1,7 @@
 """The sensors that a pipeline knows, and the jobs that its plans give them."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -38,6 +39,8 @@ class Roster:
         self._make_room, self._retirees = make_room, retirees
         self._named = dict.fromkeys(name for plan in plans for name in plan.named_sensors())
         self._notes = Notes()
+        self._departed: Counter[str] = Counter()  # the tallies of this run's retirees
+        self._forgotten = 0  # retirees of which nothing is kept
 
     def populate(self, state: dict[str, Any]) -> None:
         """Add the sensors of a checkpoint that are still wanted, and those that plans name."""
@@ -66,8 +69,17 @@ class Roster:
 
     def remove(self, sensor: Sensor) -> None:
         del self.sensors[sensor.name]
+        self._departed.update(vars(sensor.tally))
+        self._forgotten += not self._retirees
         for job in self.jobs_of.pop(sensor):
             self.jobs.remove(job)
+
+    def tally(self) -> Counter[str]:
+        """Add up the counters of all sensors, retired ones too."""
+        total = self._departed.copy()
+        for sensor in self.sensors.values():
+            total.update(vars(sensor.tally))
+        return total
 
     def _plans_for(self, name: str) -> list[Plan]:
         return [plan for plan in self._plans if plan.covers(name)]
@@ -78,9 +90,11 @@ class Roster:
             saved = _Saved(own)
         heard = saved.heard or time.monotonic()
         sensor = self.sensors[name] = Sensor(name, self._report, self._on_first, heard)
-        self.jobs_of[sensor] = []
+        self.jobs_of[sensor], sensor.life = [], self._forgotten
         if name in saved.sensors:
             sensor.restore(saved.sensors[name])
+        if saved.heard:
+            self._departed.subtract(vars(sensor.tally))
         if sensor.position and not saved.heard:
             sensor.resume(sensor.sequence.expected)
         elif not sensor.position and name in newcomers:

@@ -40,6 +40,7 @@ class Sensor:
     ) -> None:
         """`on_first` is called before its first points are handed on."""
         self.name = name
+        self.life = 0  # see `Report`
         self.inboxes: list[Inbox] = []
         self.backlog: Backlog | None = None  # that of the source it speaks on
         self.sequence = Sequence()
@@ -101,9 +102,7 @@ class Sensor:
         if lost:
             self.gather()
             self.tally.lost += lost
-            self._report(
-                Report(self.name, None, Loss(at=self.position, count=lost, seq=seq - lost))
-            )
+            self._tell(Loss(at=self.position, count=lost, seq=seq - lost))
             self._hand_on(None, min(lost, LONGEST_LOSS))
         return repeated
 
@@ -161,7 +160,10 @@ class Sensor:
         if not (self.silent or self.queued) and now - self.heard > patience:
             self.silent = True
             seconds = math.floor(10 * (now - self.heard)) / 10
-            self._report(Report(self.name, None, Silent(at=self.position, seconds=seconds)))
+            self._tell(Silent(at=self.position, seconds=seconds))
+
+    def _tell(self, event: Loss | Silent) -> None:
+        self._report(Report(self.name, None, event, self.life))
 
     def warn(self, subject: str, what: str) -> None:
         self._notes.warn(subject, f"sensor {self.name!r} {what}")
@@ -185,4 +187,4 @@ class Sensor:
         """Expect this number next, after a time in which the pipeline was down."""
         self.sequence.expected = self.sequence.resumed_at = seq
         if seq is None:  # so nobody can say what was missed
-            self._report(Report(self.name, None, Loss(at=self.position)))
+            self._tell(Loss(at=self.position))
