@@ -210,6 +210,7 @@ def test_rows_keep_their_times_after_the_points_are_gone():
     assert operator.result().start.tolist() == [10, 3000]
     assert np.isnat(operator.result().time[0])
     assert operator.result().time[1] == series.index[3000]
+    assert sw.match(series, machine(30, 1), threshold=0, top=3).time.tolist() == []
 
 
 @pytest.mark.parametrize(

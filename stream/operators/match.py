@@ -195,7 +195,7 @@ class MatchOperator(SeriesOperator[Matches]):
         if (stop > first).any():
             hits = self._scan(provisional_span(feed, start), first, stop)
             rows, counts = self._best(hits), counts + hits[3:]
-        elif not self._top:
+        elif not self._top or feed.clock:  # they lack their order, or may lack times
             rows = self._best(no_hits())
         windows, missing, flat = counts.tolist()
 
