@@ -7,7 +7,7 @@ from contextvars import ContextVar
 Listener = Callable[[str, float, float], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("progress_listener", default=None)
-_checker: ContextVar[Callable[[], None] | None] = ContextVar("progress_checker", default=None)
+_checkers: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("progress_checkers", default=())
 
 
 def report(task: str, done: float, total: float) -> None:
@@ -29,15 +29,15 @@ def listening(listener: Listener) -> Iterator[None]:
 
 def check() -> None:
     """Give whoever asked for this job a chance to stop it. Every report does so too."""
-    if checker := _checker.get():
+    for checker in _checkers.get():
         checker()
 
 
 @contextmanager
 def checking(checker: Callable[[], None]) -> Iterator[None]:
-    """Call `checker` at this thread's checks. It raises to stop the job."""
-    token = _checker.set(checker)
+    """Call `checker` too at this thread's checks. It raises to stop the job."""
+    token = _checkers.set((*_checkers.get(), checker))
     try:
         yield
     finally:
-        _checker.reset(token)
+        _checkers.reset(token)

@@ -1,5 +1,6 @@
 """One series on its way into an operator: checked, gathered into a batch, filled and kept."""
 
+import mmap
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any, NamedTuple
@@ -42,6 +43,12 @@ class Chunk(NamedTuple):
 
     def slices(self) -> Iterator["Chunk"]:
         return (self.part(first, first + SLICE) for first in range(0, len(self.values), SLICE))
+
+
+def _is_mapped(owner: Any) -> bool:
+    return isinstance(owner, mmap.mmap) or (
+        isinstance(owner, np.ndarray) and _is_mapped(owner.base)
+    )
 
 
 class Feed:
@@ -164,11 +171,16 @@ class Feed:
                 else:
                     step(self.absorb(chunk))
             except BaseException:  # Ctrl-C, say: the rest waits for the next call
-                rest = chunk.part(self.end - origin, len(chunk.values))
-                self._chunks[0] = rest.copy() if len(rest.values) <= SLICE else rest
+                self._chunks[0] = chunk.part(self.end - origin, len(chunk.values))
                 raise
             del self._chunks[0]
         self._lendable = None
+
+    def let_go(self) -> None:
+        """Keep nothing of a caller's array. A mapped file stays, as it may exceed the memory."""
+        self._ring.give_back()
+        if self._chunks and not _is_mapped(self._chunks[-1].values):
+            self._chunks[-1] = self._chunks[-1].copy()
 
     def _can_borrow(self, chunk: Chunk, origin: int) -> bool:
         return chunk.values is self._lendable and self.start >= origin

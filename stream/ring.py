@@ -39,11 +39,11 @@ class Ring:
 
     def borrow(self, items: NDArray[Any], origin: int) -> None:
         """Grow into someone's array, which starts at `origin` and includes all the items kept."""
-        self._buffer, self._origin, self.stop = items, origin, origin + len(items)
         self._borrowed = True
+        self._buffer, self._origin, self.stop = items, origin, origin + len(items)
 
     def give_back(self) -> None:
-        """Copy what is kept of a borrowed array. This must come before the next `append`."""
+        """Copy what is kept of a borrowed array."""
         if self._borrowed:
             self._buffer, self._origin, self._borrowed = self.view().copy(), self.start, False
 
@@ -54,7 +54,7 @@ class Ring:
     def _make_room(self, count: int) -> None:
         kept = self.view()
         wanted = (len(kept) + count) * 3 // 2 + 16
-        fits = wanted * 5 // 6 <= len(self._buffer) <= wanted * 4
+        fits = not self._borrowed and wanted * 5 // 6 <= len(self._buffer) <= wanted * 4
         buffer = self._buffer if fits else np.empty(wanted, self.dtype)
         buffer[: len(kept)] = kept
-        self._buffer, self._origin = buffer, self.start
+        self._buffer, self._origin, self._borrowed = buffer, self.start, False

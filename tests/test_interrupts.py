@@ -1,7 +1,9 @@
 """Ctrl-C in the middle of a call, and more use afterwards."""
 
 import contextlib
+import functools
 import itertools
+import signal
 import threading
 import time
 
@@ -12,12 +14,23 @@ import shapewatch as sw
 from contract.case import dirty_series
 from shapewatch import feed
 from shapewatch.filling import Filler
+from shapewatch.interrupts import interruptible_at_checks
 from shapewatch.kernels import progress
 from shapewatch.kernels.cpu import pool
 from shapewatch.kernels.cpu.novelty import rule
+from shapewatch.operators.base import Operator
 from shapewatch.ring import Ring
 from shapewatch.times import Clock
 from support import machine
+
+
+@pytest.fixture(autouse=True)
+def usual_ctrl_c():
+    """A job started in the background inherits a SIGINT that is ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
 
 OPERATORS = {
     "alerts": lambda: sw.AlertOperator(history=200, lengths=[5, 37], margin=1.05, fill=3),
@@ -30,21 +43,27 @@ PLACES = [
     (Clock, "_find_gaps"),
     (Ring, "append"),
     (Ring, "borrow"),
+    (feed.Feed, "put"),
     (feed.Feed, "span"),
     (progress, "report"),
     (rule, "follow"),
 ]
 
 
+BETWEEN_ENTRIES = [(Ring, "view"), (feed.Feed, "time"), (Operator, "_emit")]  # only for Ctrl-C
+
+
 def interrupt(patch, owner, name, call):
-    """Raise KeyboardInterrupt as the function returns for the `call`-th time; list that it did."""
+    """Interrupt as the function returns for the `call`-th time; list that it did."""
     real, calls, raised = getattr(owner, name), itertools.count(), []
 
-    def interrupted(*arguments):
-        outcome = real(*arguments)
+    def interrupted(*arguments, **options):
+        outcome = real(*arguments, **options)
         if next(calls) == call:
             raised.append(call)
-            raise KeyboardInterrupt
+            if (owner, name) in PLACES:
+                raise KeyboardInterrupt  # as any error or a second Ctrl-C would
+            signal.raise_signal(signal.SIGINT)
         return outcome
 
     patch.setattr(owner, name, interrupted)
@@ -66,6 +85,8 @@ def outcome(operator, patch, checkpoint):
         except KeyboardInterrupt:
             if name == "push" and repr(operator) == before:
                 events += operator.push(*arguments)
+            for array in arguments:  # the caller may reuse them
+                array[:] = 0
             if checkpoint:
                 sw.save(operator, checkpoint)
                 operator = sw.load(checkpoint)
@@ -80,13 +101,30 @@ def test_an_interrupted_operator_goes_on(kind, saved, monkeypatch, tmp_path):
     patch = pytest.MonkeyPatch()
     expected, tried = outcome(OPERATORS[kind](), patch, None), 0
     assert expected[1] == f"<{type(OPERATORS[kind]()).__name__}, points pushed: 1,500, finished>"
-    for (owner, name), call in itertools.product(PLACES, [0, 1, 2, 4, 7, 8, 9]):
+    for (owner, name), call in itertools.product(PLACES + BETWEEN_ENTRIES, [0, 1, 2, 4, 7, 8, 9]):
         with patch.context() as patch:
             raised = interrupt(patch, owner, name, call)
             found = outcome(OPERATORS[kind](), patch, saved and tmp_path / "state")
         assert found == expected, (name, call)
         tried += len(raised)
     assert tried > 20
+
+
+def test_ctrl_c_waits_for_a_check_unless_it_comes_twice():
+    def work(*steps):
+        for step in steps:
+            step()
+            done.append(step)
+
+    def press():
+        signal.raise_signal(signal.SIGINT)
+
+    for steps in [(press, int, progress.check), (press, int, press), (press, int)]:
+        done = []
+        with pytest.raises(KeyboardInterrupt):
+            interruptible_at_checks(functools.partial(work, *steps))
+        assert done == [press, int]
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_no_thread_works_on_after_an_interrupt(monkeypatch):

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from shapewatch.arguments import LARGEST_VALUE, as_series, whole
 from shapewatch.collective import collective_init, is_stand_in
 from shapewatch.events import Event, Gap
 from shapewatch.feed import SLICE, Chunk, Feed
+from shapewatch.interrupts import Outcome, interruptible_at_checks
 from shapewatch.kernels.cluster import find_team
 from shapewatch.kernels.cpu.pool import MAX_THREADS, usable_cores
 from shapewatch.kernels.devices import open_backend
@@ -66,6 +68,7 @@ class Operator(ABC, Generic[ResultType]):
         self._lock = threading.RLock()
         self._room = batch  # points until the batch is full
         self._finished = False
+        self._is_one_call = False  # if so, it is thrown away after an error
         self._in_step = False  # stays set if Ctrl-C or an error cuts a step short
         self._emitted: list[tuple[int, Event]] = []
         self._ready: list[Event] = []
@@ -82,7 +85,7 @@ class Operator(ABC, Generic[ResultType]):
     def poll(self) -> list[Event]:
         """Work off the waiting points, and return the events that are final."""
         with self._lock:
-            self._work_off()
+            self._guarded(self._work_off)
             self._room = self.options["batch"]
             events, self._ready = self._ready, []
             return events
@@ -91,23 +94,20 @@ class Operator(ABC, Generic[ResultType]):
         """End the stream, and return the events that were held back."""
         with self._lock:
             if not self._finished:
-                self._work_off()
-                gaps = [gap for feed in self._feeds for gap in feed.absorb(_NO_POINTS, final=True)]
-                self._finished = self._in_step = True
-                self._step(gaps)
+                self._guarded(self._end_stream)
             return self.poll()
 
     def result(self) -> ResultType:
         """Return what the one-call function would return now. This changes no later output."""
         with self._lock:
-            self._work_off()
-            return self._result()
+            self._guarded(self._work_off)
+            return self._guarded(self._result)
 
     def state(self) -> dict[str, Any]:
         """Return all that a checkpoint holds. Its arrays are valid until the next call."""
         with self._lock:
             with contextlib.suppress(Exception):  # a step that fails must not cost the points too
-                self._resume_step()
+                self._guarded(self._resume_step)
             return {
                 "kind": self.kind,
                 "options": self.options,
@@ -142,8 +142,28 @@ class Operator(ABC, Generic[ResultType]):
                 chunk = feed.check(values, times, name)
                 self._room -= len(chunk.values)
                 if len(chunk.values):
-                    feed.put(chunk, copy=self._room > 0)
+                    if self._room <= 0:
+                        return self._take_uncopied(feed, chunk)
+                    feed.put(chunk, copy=True)
             return [] if self._room > 0 else self.poll()
+
+    def _take_uncopied(self, feed: Feed, chunk: Chunk) -> list[Event]:
+        try:
+            feed.put(chunk, copy=False)
+            return self.poll()
+        except BaseException:
+            if not self._is_one_call:
+                feed.let_go()
+            raise
+
+    def _guarded(self, work: Callable[[], Outcome]) -> Outcome:
+        return work() if self._is_one_call else interruptible_at_checks(work)
+
+    def _end_stream(self) -> None:
+        self._work_off()
+        gaps = [gap for feed in self._feeds for gap in feed.absorb(_NO_POINTS, final=True)]
+        self._finished = self._in_step = True
+        self._step(gaps)
 
     def _resume_step(self) -> None:
         if self._in_step:
@@ -200,7 +220,7 @@ class SeriesOperator(Operator[ResultType]):
     def kept(self) -> tuple[int, Chunk]:
         """Return the position of the first point still held, and a copy of those points."""
         with self._lock:
-            self._work_off()
+            self._guarded(self._work_off)
             points = self._feed.span()
             times = self._feed.times(np.arange(points.start, points.stop))
             return points.start, Chunk(points.values.copy(), times)
@@ -211,6 +231,7 @@ class SeriesOperator(Operator[ResultType]):
 
     def _run(self, series: Any) -> ResultType:
         """Feed a whole series, for the one-call function."""
+        self._is_one_call = True
         self._push(self._feed, as_series("series", series), index_times(series), "series")
         self.finish()
         return self.result()

@@ -136,17 +136,18 @@ class JoinOperator(Operator[Pairs]):
                     f"{side.name} would lead {other.name} by {lead:,} points, and max_lead is "
                     f"{most:,}; nothing was added: push {other.name} first, or raise max_lead"
                 )
-            room = self._room
+            events: list[Event] = []
             try:
                 if self._endless and count > self.options["batch"]:
                     with self._all_or_nothing():
-                        return self._push(side.feed, values, times, name)
-                return self._push(side.feed, values, times, name)
-            except BaseException:
-                count *= self._room != room  # the points are in, unless the push was refused
-                raise
-            finally:
+                        events = self._push(side.feed, values, times, name)
+                else:
+                    events = self._push(side.feed, values, times, name)
                 side.pushed += count
+            except BaseException:  # the points may be in or not
+                side.pushed, self._ready = side.feed.pushed(), events + self._ready
+                raise
+            return events
 
     @contextlib.contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -464,6 +465,7 @@ def join(
         threads=threads,
         comm=comm,
     )
+    operator._is_one_call = True
     for number, (name, series) in enumerate((("a", a), ("b", b))):
         operator._push_side(number, as_series(name, series), index_times(series), name)
     operator.finish()

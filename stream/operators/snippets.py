@@ -129,7 +129,7 @@ class SnippetOperator(SeriesOperator[Snippets]):
     def check_segments(self) -> None:
         """Raise ValueError if the history has too few segments for `result()` to have rows."""
         with self._lock:
-            self._work_off()
+            self._guarded(self._work_off)
             if reason := self._why_too_few(self._sound_windows()):
                 raise ValueError(reason)
 

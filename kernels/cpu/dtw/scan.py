@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from shapewatch.kernels import progress
 from shapewatch.kernels.arrays import Ints
 from shapewatch.kernels.cpu.dtw.blocks import scan_blocks, suits_blocks
 from shapewatch.kernels.cpu.dtw.pieces import Candidates, Cutoffs
@@ -50,6 +51,7 @@ class CpuDtwScan(SiftingScan):
         state.fill(0)
         work.stacks.credits.fill(0)
         while state[PIECE] < len(pieces):
+            progress.check()
             sift(job, pieces, cutoffs, work)
             places.append(work.found[: state[FOUND]].copy())
             estimates.append(work.estimates[: state[FOUND]].copy())

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shapewatch.kernels import progress
 from shapewatch.kernels.arrays import Flags, Floats, Floats32, Ints
 from shapewatch.kernels.cpu.dtw.exact import warped_distance
 from shapewatch.kernels.cpu.dtw.pieces import FIRST, QUERY, STOP, Candidates
@@ -43,6 +44,7 @@ def settle(job: Job, pieces: Ints, found: Candidates, cutoffs: Floats) -> tuple[
     contest = _Contest(found.piece, found.start, low, high, distance, won, room, np.full(1, -1))
     judged = 0
     while judged < count:
+        progress.check()
         judged = _judge(job, pieces, cutoffs, found.estimate, contest, judged)
     return pieces[found.piece[won], QUERY], found.start[won], distance[won]
 
