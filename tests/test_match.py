@@ -292,6 +292,10 @@ def test_a_search_by_blocks_finds_the_same(kind, normalize, monkeypatch):
         {"top": 2, "spacing": 2500},
     ]:
         assert_exact(series, query, "cpu", distances, 0.2, normalize, threads=2, **options)
+    for spacing in (1, 2, 3, 19):
+        assert_exact(
+            series[:129], query, "cpu", distances[:100], 0.2, normalize, top=99, spacing=spacing
+        )
 
 
 @pytest.mark.parametrize("normalize", [True, False])

@@ -1,7 +1,8 @@
 """The scan for a few very long queries, which have too few occurrences for a cutoff to prune by.
 
-Of a block of `spacing` windows only the best can be an occurrence. Each block is searched for that
-one, under a cutoff of its own, and then its neighbourhood for anything better.
+Of a block of `spacing`/2 windows only the best can be an occurrence, and only if it beats the
+blocks on both sides. So a sample of all three gives a cutoff for the block, which on a slope rules
+it out at once. If a window remains, the rest of its neighbourhood is searched for anything better.
 """
 
 import numpy as np
@@ -35,14 +36,15 @@ def scan_blocks(scan: SiftingScan, job: Job, request: Request) -> list[Hits]:
     tally = Tally(queries, request, scan.settings.pooled, int(wanted.sum()))
     weights, done = queries.cells.astype(float), 0.0
     for query in np.argsort(queries.lengths).tolist():
-        spacing, end = (
-            int(queries.spacing[query]),
-            len(job.points) + 1 - int(queries.lengths[query]),
-        )
-        for first in range(request.first[query], request.stop[query], spacing):
+        spacing = int(queries.spacing[query])
+        size, end = max(spacing // 2, 1), len(job.points) + 1 - int(queries.lengths[query])
+        for first in range(request.first[query], request.stop[query], size):
             progress.report("windows", done, float(wanted @ weights))
-            stop = min(first + spacing, int(request.stop[query]))
-            best = _best(scan, job, query, range(first, stop), tally.cutoffs.distance[query])
+            stop = min(first + size, int(request.stop[query]))
+            block = range(first, stop)
+            rivals = range(max(stop - spacing, 0), min(first + spacing, end))
+            cutoffs = _sample(scan, job, query, rivals, block, tally.cutoffs.distance[query])
+            best = _best(scan, job, query, block, cutoffs)
             for start, distance in zip(best.start.tolist(), best.distance.tolist(), strict=True):
                 rank = rank_value(distance)
                 before = range(max(start - spacing + 1, 0), first)
@@ -61,16 +63,20 @@ def _has_better(scan: SiftingScan, job: Job, query: int, windows: range, rank: f
     """Tell whether any of the windows ranks at most this high."""
     if not windows or rank < 0:
         return False
-    if _sample(scan, job, query, windows, rank).distance[query] < rank:
+    cutoffs = _sample(scan, job, query, windows, windows, rank)
+    if cutoffs.distance[query] < rank:
         return True
-    return any(rank_value(each) <= rank for each in _best(scan, job, query, windows, rank).distance)
+    best = _best(scan, job, query, windows, cutoffs)
+    return any(rank_value(each) <= rank for each in best.distance)
 
 
-def _sample(scan: SiftingScan, job: Job, query: int, windows: range, cutoff: float) -> Cutoffs:
-    """Lower a cutoff by trying a vector of spread-out windows, and then again around the best."""
+def _sample(
+    scan: SiftingScan, job: Job, query: int, windows: range, focus: range, cutoff: float
+) -> Cutoffs:
+    """Lower a cutoff by trying spread-out windows, and then around a best one near `focus`."""
     cutoffs = Cutoffs(np.full(len(job.queries.radius), cutoff), best_only=True)
     low, high = windows[0], windows[-1]
-    while high - low > LANES:
+    while high - low > LANES and low < focus.stop and focus.start <= high:
         starts = np.linspace(low, high, LANES).astype(np.int64)
         found = scan.sift(job, _pieces(query, starts, starts + 1), cutoffs)
         if not len(found.start):
@@ -80,9 +86,8 @@ def _sample(scan: SiftingScan, job: Job, query: int, windows: range, cutoff: flo
     return cutoffs
 
 
-def _best(scan: SiftingScan, job: Job, query: int, windows: range, cutoff: float) -> Hits:
+def _best(scan: SiftingScan, job: Job, query: int, windows: range, cutoffs: Cutoffs) -> Hits:
     """Return the best of at most `spacing` windows, if it is within the cutoff."""
-    cutoffs = _sample(scan, job, query, windows, cutoff)
     count = max(min(scan.workers, len(windows) // _SHORTEST_PIECE), 1)
     edges = np.linspace(windows.start, windows.stop, count + 1).astype(np.int64)
     pieces = _pieces(query, edges[:-1], edges[1:])
