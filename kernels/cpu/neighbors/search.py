@@ -70,13 +70,12 @@ class CpuNeighborSearch:
         self._evidence = evidence = self._evidence_for(length)
         if not self._spaces or len(self._spaces[0].query) < length:
             self._spaces = [Space.allocate(2 * length)]
-        self._find(_NO_SUSPECTS, lambda: evidence.oldest < origin, _OPENING_A_TILE)
+        self._find(_NO_SUSPECTS, 0, lambda: evidence.oldest < origin, _OPENING_A_TILE)
         return int(evidence.missing.sum()), int(evidence.flat.sum())
 
     def suspects(self, floor: Floor, count: int) -> Ints:
         peak = self._evidence.peak
-        starts, ranks = self._find(floor, lambda: peak >= floor.levels.min(), _READING_A_TILE)
-        return starts[ranks.argsort(kind="stable")[:count]] if len(starts) > 1 else starts
+        return self._find(floor, count, lambda: peak >= floor.levels.min(), _READING_A_TILE).starts
 
     def nearest(self, starts: Ints, levels: Floats, since: int) -> Neighbors:
         count, length = len(starts), self._windows.length
@@ -147,16 +146,18 @@ class CpuNeighborSearch:
         self._is_kept = keep
         return evidence
 
-    def _find(self, floor: Floor, wanted: Callable[[], Flags], seconds_each: float) -> Suspects:
-        """List the suspects. `wanted` marks the tiles that may need work, to share them evenly."""
+    def _find(
+        self, floor: Floor, count: int, wanted: Callable[[], Flags], seconds_each: float
+    ) -> Suspects:
+        """List up to `count` suspects. `wanted` marks the tiles with work, to share them evenly."""
         state = self._windows, self._tiles, self._evidence, self._bounds
         group = self._windows.length // 6 + 4  # about how many in a row one new witness serves
 
         def find_in(part: Ints) -> Suspects:
             room = len(part) * (TILE // group + 1)
             found = Suspects(np.empty(room, np.int64), np.empty(room))
-            count = find_suspects(*state, floor, part, group, np.empty(3 * TILE), found)
-            return Suspects(found.starts[:count], found.ranks[:count])
+            size = find_suspects(*state, floor, part, group, np.empty(3 * TILE), found)
+            return Suspects(found.starts[:size], found.ranks[:size]).first(count)
 
         if threads_worth(self._tile_count * seconds_each, self._threads) == 1:
             return find_in(self._every_tile)
@@ -165,4 +166,4 @@ class CpuNeighborSearch:
         if threads == 1:
             return find_in(tiles)
         parts = parallel_map(find_in, np.array_split(tiles, 2 * threads), threads)
-        return Suspects(*map(np.concatenate, zip(*parts, strict=True)))
+        return Suspects(*map(np.concatenate, zip(*parts, strict=True))).first(count)

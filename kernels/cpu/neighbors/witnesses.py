@@ -53,6 +53,13 @@ class Suspects(NamedTuple):
     starts: Ints  # stream positions
     ranks: Floats  # the negated bounds
 
+    def first(self, count: int) -> "Suspects":
+        """Return those with the greatest bounds, in that order."""
+        if len(self.starts) <= 1:
+            return self
+        order = self.ranks.argsort(kind="stable")[:count]
+        return Suspects(self.starts[order], self.ranks[order])
+
 
 @kernel()
 def find_suspects(
@@ -198,8 +205,10 @@ def adopt_witnesses(
         for side in range(1 if is_kept and ahead > 0 else 2):
             start, lag = (found.starts[k], -ahead) if side else (starts[k], ahead)
             i = start - windows.origin
+            if not first <= i < stop:
+                continue
             tile = tile_at(windows, i)
-            if not (share[0] <= tile < share[1] and holds(windows, tile, i)):
+            if not holds(windows, tile, i):
                 continue
             shift = slot_shift(windows, tile)
             if bounds.opened[tile] and distance < bounds.distance[i + shift]:
