@@ -31,7 +31,7 @@ __all__ = ["Match", "MatchOperator", "Matches", "match", "warping_path"]
 
 SHORTEST_QUERY = 4
 LONGEST_QUERY = 1_000_000
-_BATCH, _BATCH_WITH_EVENTS = 1 << 16, 1 << 13
+_BATCH, _BATCH_WITH_EVENTS = 1 << 17, 1 << 13
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +85,7 @@ class MatchOperator(SeriesOperator[Matches]):
     """`match` on a stream. With a threshold, each occurrence is also an event.
 
     `result()` covers the last `history` points, or with None the whole stream, of which it keeps
-    the best `top` or 10,000 rows a query, and no points. `batch` is 65,536 unless there are events
+    the best `top` or 10,000 rows a query, and no points. `batch` is 131,072 unless there are events
     to wait for, and then 8,192; `poll()` works at once.
     """
 
