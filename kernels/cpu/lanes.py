@@ -15,7 +15,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
 ALL_LANES = (1 << LANES) - 1
@@ -288,15 +288,18 @@ def first_bit(_: Any, bits: Any) -> Any:
     return types.intp(types.intp), emit
 
 
-def _define_binary(symbols: list[Any], build: Callable[..., Any], result: Any = None) -> None:
-    apply = _operation(lambda _, a, b: _lanewise(build, a, b, result=result))
-    for symbol in symbols:
-        overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if _common_type(a, b) else None)
+def _define_operator(symbol: Any, build: Callable[..., Any], result: Any = None) -> None:
+    """Emit an operator in place. `overload` would compile a function for each mix of types."""
 
+    def result_of(a: Any, b: Any = None) -> Any:
+        return (lanes := _common_type(a, b)) and (result or lanes)
 
-def _define_unary(symbol: Any, build: Callable[..., Any]) -> None:
-    apply = _operation(lambda _, a: _lanewise(build, a))
-    overload(symbol)(lambda a: (lambda a: apply(a)) if _common_type(a) else None)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _lanewise(build, *signature.args)[1](context, builder, signature, values)
+
+    type_callable(symbol)(lambda _: result_of)
+    for operands in ((Lanes,), (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+        lower_builtin(symbol, *operands)(emit)
 
 
 def _define_comparison(symbol: Any, relation: str) -> None:
@@ -304,15 +307,18 @@ def _define_comparison(symbol: Any, relation: str) -> None:
         bits = builder.bitcast(builder.fcmp_ordered(relation, a, b), ir.IntType(LANES))
         return builder.zext(bits, cgutils.intp_t)
 
-    _define_binary([symbol], build, types.intp)
+    _define_operator(symbol, build, types.intp)
 
 
-_define_binary([operator.add, operator.iadd], ir.IRBuilder.fadd)
-_define_binary([operator.sub, operator.isub], ir.IRBuilder.fsub)
-_define_binary([operator.mul, operator.imul], ir.IRBuilder.fmul)
-_define_binary([operator.truediv], ir.IRBuilder.fdiv)
-_define_unary(operator.neg, ir.IRBuilder.fneg)
-_define_unary(abs, lambda builder, vector: _call(builder, "fabs", vector))
+for _symbol in (operator.add, operator.iadd):
+    _define_operator(_symbol, ir.IRBuilder.fadd)
+for _symbol in (operator.sub, operator.isub):
+    _define_operator(_symbol, ir.IRBuilder.fsub)
+for _symbol in (operator.mul, operator.imul):
+    _define_operator(_symbol, ir.IRBuilder.fmul)
+_define_operator(operator.truediv, ir.IRBuilder.fdiv)
+_define_operator(operator.neg, ir.IRBuilder.fneg)
+_define_operator(abs, lambda builder, vector: _call(builder, "fabs", vector))
 _define_comparison(operator.lt, "<")
 _define_comparison(operator.le, "<=")
 _define_comparison(operator.gt, ">")

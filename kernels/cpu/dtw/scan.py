@@ -22,7 +22,7 @@ from shapewatch.kernels.protocol.dtw import Hits, Queries, Request, ScanSettings
 # Workspaces outlive a scan, so that a thousand operators share a few and none pays for new pages.
 # Unnormalised ones are kept apart, as they count on means of 0 and scales of 1.
 _USUAL_LENGTH = 2048
-_CELLS_WORTH_SEEDS = 3e7  # were none pruned
+_CELLS_WORTH_SEEDS = 2e8  # were none pruned
 _idle: dict[bool, list[Workspace]] = {True: [], False: []}
 
 
@@ -37,7 +37,7 @@ class CpuDtwScan(SiftingScan):
         return super()._search(job, request)
 
     def _seeding_pays(self, queries: Queries, top: int, windows: int) -> bool:
-        return bool(windows * float(queries.cells.max()) > _CELLS_WORTH_SEEDS)
+        return bool(top * windows * float(queries.cells.max()) > _CELLS_WORTH_SEEDS)
 
     def sift(self, job: Job, pieces: Ints, cutoffs: Cutoffs) -> Candidates:
         longest = int(job.queries.lengths.max())
