@@ -116,7 +116,7 @@ def table() -> None:
     rows = [(name, size) for name, usual in USUAL.items() for size in (1000, usual, 10 * usual)]
     cases = [(*row, kind) for row, kind in product(rows, KINDS)]
     with ProcessPoolExecutor(max(usable_cores() - 2, 1)) as pool:
-        list(pool.map(time_case, [(name, 1000, "ECG") for name in USUAL]))  # compiles
+        list(pool.map(time_case, [(*usual, "ECG") for usual in USUAL.items()]))  # compiles
         times = 1000 * np.array(list(pool.map(time_case, cases))).reshape(len(rows), len(KINDS), -1)
 
     for heads, cells in ((INTERFACES, np.median(times, axis=1)), (KINDS, times[:, :, 0])):

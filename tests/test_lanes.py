@@ -9,15 +9,14 @@ from shapewatch.kernels.cpu.ranking import rank_value
 
 
 @njit
-def exercise(x, indices, out):
+def exercise(x, out):
     a, b = lanes.load(x, 1), lanes.load(x, 17)
     lanes.store(out, 0, (a + b) * 2 - 1 / abs(-b))
     lanes.store(out, 16, lanes.muladd(a, 3, lanes.sqrt(abs(b))))
     lanes.store(out, 32, lanes.maximum(a, 0) + lanes.minimum(a, b))
     lanes.store(out, 48, lanes.select(a < b, a, 7) + lanes.if_less(a, 0, b, 1))
     lanes.store(out, 64, a + lanes.spread(x[0]))
-    lanes.store(out, 80, lanes.gather(x, lanes.load(indices, 0)))
-    lanes.store(out, 96, lanes.load_padded(x, 35, 8) + lanes.load_padded(x, 24, 8))
+    lanes.store(out, 80, lanes.load_padded(x, 35, 8) + lanes.load_padded(x, 24, 8))
     wide = lanes.convert(lanes.convert(a, np.float32), np.float64)
     folded = lanes.total(wide), lanes.least(wide), lanes.greatest(wide), lanes.lane(wide, 5)
     return folded, lanes.count_bits(a >= b), lanes.first_bit(a > 0)
@@ -27,9 +26,8 @@ def exercise(x, indices, out):
 def test_operations_agree_with_numpy(dtype):
     rng = np.random.default_rng(4)
     x = rng.standard_normal(40).astype(dtype)
-    indices = rng.integers(0, 40, 16, np.int32)
-    out = np.empty((7, 16), dtype)
-    folded, count, first = exercise(x, indices, out)
+    out = np.empty((6, 16), dtype)
+    folded, count, first = exercise(x, out)
     a, b = x[1:17], x[17:33]
     expected = [
         (a + b) * 2 - 1 / abs(b),
@@ -37,7 +35,6 @@ def test_operations_agree_with_numpy(dtype):
         np.maximum(a, 0) + np.minimum(a, b),
         np.where(a < b, a, 7) + np.where(a < 0, b, 1),
         a + x[0],
-        x[indices],
         np.r_[x[35:], [8] * 11] + x[24:],
     ]
     np.testing.assert_allclose(out, expected, rtol=1e-5, atol=1e-6)

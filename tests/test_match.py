@@ -8,6 +8,7 @@ import pytest
 import shapewatch as sw
 from oracles import dtw
 from oracles.windows import is_flat, is_missing, normalized, windows
+from shapewatch.kernels.cpu.dtw import seeds
 from support import (
     PROGRAM,
     answers,
@@ -140,6 +141,7 @@ def test_seeds_change_no_answer(seed, monkeypatch):
     distances = dtw.profile(series, query, 0.1, normalize)
     for top in (1, 2, 40):
         assert_exact(series, query, "cpu", distances, normalize=normalize, top=top)
+    assert all(pieces.layout == "C" for _, pieces, *_ in seeds._nominate.signatures)  # one compile
 
 
 @pytest.mark.parametrize("spacing", [None, 1, 3, 700, 10**9])

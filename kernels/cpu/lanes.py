@@ -141,21 +141,6 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @_operation
-def gather(_: Any, array: Any, indices: Any) -> Any:
-    """Return the array's items at a vector of integer indices."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
-        vector = context.get_value_type(signature.return_type)(ir.Undefined)
-        for lane in map(_INDEX, range(LANES)):
-            item = builder.load(builder.gep(data, [builder.extract_element(values[1], lane)]))
-            vector = builder.insert_element(vector, item, lane)
-        return vector
-
-    return (Lanes(array.dtype)(array, indices), emit) if array.layout == "C" else None
-
-
-@_operation
 def spread(_: Any, number: Any) -> Any:
     """Return a vector of the number's dtype, with the number in every lane."""
 

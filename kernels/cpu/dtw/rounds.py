@@ -89,7 +89,7 @@ class SiftingScan(ABC):
         if is_open and self._seeding_pays(job.queries, top, windows):
             stride = -(-windows // max(_SEEDED_WINDOWS, windows // 16))
             count = 2 * top + _SPARE_SEEDS
-            piece, start = find_seeds(job, pieces[::stride], count, self.settings.pooled)
+            piece, start = find_seeds(job, pieces[::stride].copy(), count, self.settings.pooled)
             piece *= stride
             turns[piece[::-1]] = np.arange(len(piece))[::-1]
             guess = self._guess(job, lone_pieces(pieces[piece, QUERY], start, start + 1), request)
