@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import signal
 import tempfile
 import threading
 import time
@@ -501,3 +502,21 @@ def test_a_crowd_of_sensors_gives_what_each_gives_alone(sender, monkeypatch):
     for name, values in series.items():
         found = [report.event for report in pipeline.events if report.sensor == name]
         assert found == all_events(sw.AlertOperator(), values) != []
+
+
+def test_a_signal_that_outlasts_the_engines_wait_does_not_make_it_endless(sender):
+    with Running(sender) as pipeline:
+        pass
+    alarms = []
+
+    def on_alarm(*_):
+        alarms.append(time.sleep(0.2))
+        assert len(alarms) == 1, "the wait went on"
+
+    before = signal.signal(signal.SIGALRM, on_alarm)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.02, 10)
+        pipeline._engine._collect(0.1)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)

@@ -68,7 +68,8 @@ class Engine:
         self.events: collections.Counter[tuple[str | None, str]] = collections.Counter()
         self._sinks, self._settings = sinks, settings
         self._line: Line = []
-        self._done: queue.SimpleQueue[Turns] = queue.SimpleQueue()
+        # Not a SimpleQueue, whose timed wait never ends if a signal's handler runs past its end.
+        self._done: queue.Queue[Turns] = queue.Queue()
         self._running = 0
         self._silent: list[Sensor] = []  # that may retire, the longest silent last
         self._notes = Notes()
