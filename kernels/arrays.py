@@ -31,3 +31,8 @@ def ramps(counts: Ints) -> Ints:
     """Return 0, 1, … count − 1 for each count, end to end."""
     firsts: Ints = np.repeat(counts.cumsum() - counts, counts)
     return np.arange(len(firsts)) - firsts
+
+
+def places(groups: Ints) -> Ints:
+    """Number the items of each group from 0, given that they are in order of group."""
+    return np.arange(len(groups)) - groups.searchsorted(groups)

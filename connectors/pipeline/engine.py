@@ -47,7 +47,7 @@ class Settings:
     max_backlog: int = 2_000_000  # points of one source, past which it is not read
     max_wait: float = 0.1  # seconds between two turns of a sensor's operators
     silent_after: float | None = None  # seconds; by default, from each sensor's own pace
-    retire_after: float = 86_400  # seconds of silence, if there is a checkpoint to keep its state
+    retire_after: float = 86_400  # seconds of silence before a sensor may retire
     keep_going: bool = True  # whether the others carry on when an operator fails
 
 
@@ -64,7 +64,6 @@ class Engine:
         on_first = checkpoints.note_newcomer if checkpoints else lambda _: None
         retirees = checkpoints.retirees if checkpoints else None
         self.roster = Roster(plans, self._report, on_first, self._make_room, retirees)
-        self.retired = 0
         self.events: collections.Counter[tuple[str | None, str]] = collections.Counter()
         self._sinks, self._settings = sinks, settings
         self._line: Line = []
@@ -148,7 +147,7 @@ class Engine:
             "repeated": tally["repeated"],
             "restarts": tally["restarts"],
             "bad messages": sum(source.receiver.bad_messages for source in self.sources),
-            "retired sensors": self.retired,
+            "retired sensors": self.roster.retired,
         }
         counts = {"sensors": len(self.roster.sensors), "points": tally["points"]}
         counts |= {name: count for name, count in faults.items() if count}
@@ -330,7 +329,6 @@ class Engine:
         self._notes.warn(
             "retired", f"silent sensor {sensor.name!r} retires; if it returns it {fate}"
         )
-        self.retired += 1
         self.roster.remove(sensor)
         for source in self.sources:
             source.forget(sensor)

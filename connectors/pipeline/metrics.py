@@ -56,7 +56,7 @@ class EngineCollector(Collector):
         yield Gauge("shapewatch_lag_seconds", "Age of the oldest unfinished point.", engine.lag())
         failed = sum(job.failed for job in list(engine.roster.jobs))
         yield Gauge("shapewatch_failed_operators", "Operators stopped by an error.", failed)
-        yield Counter("shapewatch_retired_sensors", "Silent ones that left.", engine.retired)
+        yield Counter("shapewatch_retired_sensors", "Silent ones that left.", engine.roster.retired)
         if saved := engine.checkpoints:
             yield Gauge(
                 "shapewatch_checkpoint_time_seconds", "When it was taken.", saved.written_at

@@ -33,6 +33,7 @@ class Roster:
     ) -> None:
         """`make_room` is given each new name, and raises ValueError if there is none for it."""
         self.sensors: dict[str, Sensor] = {}
+        self.retired = 0
         self.jobs: list[Job] = []
         self.jobs_of: dict[Sensor, list[Job]] = {}
         self._plans, self._report, self._on_first = plans, report, on_first
@@ -40,7 +41,6 @@ class Roster:
         self._named = dict.fromkeys(name for plan in plans for name in plan.named_sensors())
         self._notes = Notes()
         self._departed: Counter[str] = Counter()  # the tallies of this run's retirees
-        self._forgotten = 0  # retirees of which nothing is kept
 
     def populate(self, state: dict[str, Any]) -> None:
         """Add the sensors of a checkpoint that are still wanted, and those that plans name."""
@@ -70,7 +70,7 @@ class Roster:
     def remove(self, sensor: Sensor) -> None:
         del self.sensors[sensor.name]
         self._departed.update(vars(sensor.tally))
-        self._forgotten += not self._retirees
+        self.retired += 1
         for job in self.jobs_of.pop(sensor):
             self.jobs.remove(job)
 
@@ -90,7 +90,7 @@ class Roster:
             saved = _Saved(own)
         heard = saved.heard or time.monotonic()
         sensor = self.sensors[name] = Sensor(name, self._report, self._on_first, heard)
-        self.jobs_of[sensor], sensor.life = [], self._forgotten
+        self.jobs_of[sensor], sensor.life = [], 0 if self._retirees else self.retired
         if name in saved.sensors:
             sensor.restore(saved.sensors[name])
         if saved.heard:

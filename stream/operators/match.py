@@ -12,7 +12,7 @@ from shapewatch.arguments import as_series, check_sizes, flag, real, whole
 from shapewatch.collective import collective
 from shapewatch.events import Event
 from shapewatch.filling import Filler
-from shapewatch.kernels.arrays import Floats, Ints, Span
+from shapewatch.kernels.arrays import Floats, Ints, Span, places
 from shapewatch.kernels.protocol.dtw import Hits, Queries, Request, ScanSettings, no_hits
 from shapewatch.operators.base import SeriesOperator
 from shapewatch.operators.warping import (
@@ -155,7 +155,7 @@ class MatchOperator(SeriesOperator[Matches]):
         cutoff, top = self._threshold, None if every else self._top
         if top and len(self._rows["query"]) >= top:
             cutoff = cutoff.copy()
-            last = _places(self._rows["query"]) == top - 1
+            last = places(self._rows["query"]) == top - 1
             cutoff[self._rows["query"][last]] = self._rows["distance"][last]
         hits = self._scanner.scan(points, self._queries, Request(first, stop, cutoff, top))
         return hits._replace(distance=ranked(hits.distance))
@@ -184,7 +184,7 @@ class MatchOperator(SeriesOperator[Matches]):
         rows = stack_rows([self._rows, self._rows_of(hits)])
         if ordered:
             rows = take_rows(rows, np.lexsort((rows["start"], rows["distance"], rows["query"])))
-        return take_rows(rows, _places(rows["query"]) < self._top) if self._top else rows
+        return take_rows(rows, places(rows["query"]) < self._top) if self._top else rows
 
     def _result(self) -> Matches:
         feed, history = self._feed, self.options["history"]
@@ -201,7 +201,7 @@ class MatchOperator(SeriesOperator[Matches]):
 
         cut = False
         if self._top == ROWS_KEPT + 1 and not self.options["top"]:
-            kept = _places(rows["query"]) < ROWS_KEPT
+            kept = places(rows["query"]) < ROWS_KEPT
             rows, cut = take_rows(rows, kept), not kept.all()
         reason = why_no_windows(windows, missing, flat)
         if not windows:
@@ -302,11 +302,6 @@ def warping_path(query: Any, window: Any, *, band: float = 0.1, normalize: bool 
         raise ValueError(f"window must have the query's {len(query):,} points, not {len(window):,}")
     radius = band_radius(real("band", band, most=1), np.array(len(query)))
     return cheapest_path(*shapes, int(radius), normalize)
-
-
-def _places(query: Ints) -> Ints:
-    """Number the rows of each query from 0, given that they are in order of query."""
-    return np.arange(len(query)) - query.searchsorted(query)
 
 
 def _check_queries(query: Any) -> tuple[list[str], list[Floats]]:

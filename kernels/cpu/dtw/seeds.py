@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from shapewatch.kernels.arrays import Floats, Floats32, Ints
+from shapewatch.kernels.arrays import Floats, Floats32, Ints, places
 from shapewatch.kernels.cpu.dtw.pieces import FIRST, QUERY, STOP
 from shapewatch.kernels.cpu.dtw.settle import Job
 from shapewatch.kernels.cpu.jit import kernel
@@ -45,7 +45,7 @@ def find_seeds(job: Job, pieces: Ints, count: int, pooled: bool) -> tuple[Ints, 
     if pooled:
         chosen = order[score[order].argsort().argsort() < count]
     else:
-        chosen = order[np.arange(len(order)) - query.searchsorted(query) < count]
+        chosen = order[places(query) < count]
     chosen = chosen[score[chosen] < np.inf]
     return chosen // stretches, start[chosen]
 
