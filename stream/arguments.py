@@ -3,7 +3,7 @@
 import itertools
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,6 @@ _NAN_BYTES = np.float64(np.nan).tobytes()
 _LARGEST_COUNT = 2**53
 _FEW = 8192  # points; BLAS starts no threads for so few
 _CHECKED_AT_ONCE = 1 << 19  # points
-_ROW = 512  # points; NumPy frees the GIL only for many rows
 
 
 def whole(name: str, value: Any, least: int = 1, most: int = _LARGEST_COUNT) -> int:
@@ -121,7 +120,7 @@ def check_sizes(
 
     def check(first: int) -> bool:
         part = values[first : first + _CHECKED_AT_ONCE]
-        if _sum_of_squares(part) <= LARGEST_VALUE**2:  # one pass that clears most
+        if float(np.einsum("i,i", part, part)) <= LARGEST_VALUE**2:  # one pass that clears most
             return True
         is_usual = (part >= -_LARGEST) & (part <= _LARGEST)
         odd = part[~is_usual]
@@ -133,12 +132,9 @@ def check_sizes(
             )
         return not len(odd) or (nan_is_plain and odd.tobytes() == _NAN_BYTES * len(odd))
 
-    return all(parallel_map(check, range(0, len(values), _CHECKED_AT_ONCE), threads))
+    firsts: Sequence[int] = range(0, len(values), _CHECKED_AT_ONCE)
+    if len(firsts) > 1 and values.dtype == np.float64 and values.flags.carray:
+        from shapewatch.kernels.cpu.bulk import blocks_beyond
 
-
-def _sum_of_squares(values: NDArray[Any]) -> float:
-    if len(values) < 32 * _ROW:
-        return float(np.einsum("i,i", values, values))
-    rows = values[: len(values) // _ROW * _ROW].reshape(-1, _ROW)
-    with np.errstate(all="ignore"):
-        return float(np.vecdot(rows, rows).sum()) + _sum_of_squares(values[rows.size :])
+        firsts = blocks_beyond(values, _CHECKED_AT_ONCE, LARGEST_VALUE, threads)
+    return all(parallel_map(check, firsts, threads))

@@ -152,6 +152,20 @@ def test_threads_change_nothing(normalize):
     pd.testing.assert_frame_equal(one.to_frame(), many.to_frame(), check_exact=True)
 
 
+@both_ways
+@pytest.mark.parametrize("seed", range(5))
+def test_refreshes_are_exact_with_every_step_shared(seed, normalize, monkeypatch):
+    monkeypatch.setattr("shapewatch.kernels.cpu.crew._SECONDS_A_HELPER", 1e-12)
+    series, options = awkward_series(np.random.default_rng(seed), 3000), {"normalize": normalize}
+    operator = sw.DiscordOperator(
+        range(12, 15), top=3, history=2000, device="cpu", threads=2 + seed, **options
+    )
+    for stop in range(600, 3001, 600):
+        operator.push(series[stop - 600 : stop])
+        found = operator.result()
+    assert_exact(found, series[1000:], range(12, 15), offset=1000, top=3, **options)
+
+
 @pytest.mark.parametrize("threshold", [0, 1.5, 100])
 def test_range_discords(threshold, device):
     series = machine(700)

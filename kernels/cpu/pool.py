@@ -5,7 +5,6 @@ Daemons do both, so kernels release the GIL and run on one ordinary pool, renewe
 """
 
 import functools
-import math
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -16,17 +15,11 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 MAX_THREADS = 1024
-_WAKING_SECONDS = 1e-4  # what each further thread costs, mostly in handing the GIL around
 
 
 def usable_cores() -> int:
     """Count the cores this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def threads_worth(seconds: float, most: int) -> int:
-    """Return the number of threads that finishes this much work soonest."""
-    return max(min(int(math.sqrt(seconds / _WAKING_SECONDS)), most), 1)
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from shapewatch.kernels.arrays import Floats, Ints, Span
 
 NO_NEIGHBOR = -1
 EVIDENCE_BUDGET = 256 * 2**20  # bytes kept between passes; lengths past it are searched afresh
+_LAST_POSITION = 2**63 - 1
 
 
 class NeighborSettings(NamedTuple):
@@ -44,8 +45,10 @@ class Neighbors(NamedTuple):
 
 def nearest_of(starts: Ints, distances: Floats) -> Neighbors:
     """Merge the findings of several searches, a row each: the nearest, the earliest of equals."""
-    best = np.lexsort((starts, distances), axis=0)[0], np.arange(starts.shape[1])
-    return Neighbors(starts[best], distances[best])
+    if len(starts) == 1:
+        return Neighbors(starts[0], distances[0])
+    least = distances.min(axis=0)
+    return Neighbors(np.where(distances == least, starts, _LAST_POSITION).min(axis=0), least)
 
 
 class NeighborSearch(Protocol):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shapewatch.kernels.arrays import Flags, Floats, Floats32, Ints, Ints32
+from shapewatch.kernels.cpu.crew import ALL, Crew, share_out
 from shapewatch.kernels.cpu.distance import standardize, window_distance
 from shapewatch.kernels.cpu.jit import kernel
 from shapewatch.kernels.cpu.lanes import (
@@ -38,7 +39,7 @@ from shapewatch.kernels.cpu.neighbors.tiles import (
     tile_at,
     tile_range,
 )
-from shapewatch.kernels.protocol.neighbors import NO_NEIGHBOR
+from shapewatch.kernels.protocol.neighbors import NO_NEIGHBOR, Neighbors
 
 _WORK_PER_CALL = 2**30  # multiply-adds, after which Python gets to look for Ctrl-C
 _LOWEST_SCORE = -1e38
@@ -55,17 +56,8 @@ class Queries(NamedTuple):
     since: int  # the earliest window that counts
 
 
-class Scanner(NamedTuple):
-    """One thread's share of the tiles, and its findings."""
-
-    share: int  # it takes the tiles that leave this remainder
-    shares: int
-    neighbors: Ints
-    distances: Floats
-
-
 class Space(NamedTuple):
-    """One thread's working space, for windows of up to some length."""
+    """Working space for windows of up to some length: one share's, or a row for each share."""
 
     query: Floats32
     points: Floats32
@@ -73,40 +65,49 @@ class Space(NamedTuple):
     scratch: Floats
 
     @classmethod
-    def allocate(cls, length: int) -> "Space":
-        query, points, scores = (np.zeros(n, np.float32) for n in (length, TILE + length, 2 * TILE))
-        return cls(query, points, scores, np.empty(3 * TILE))
+    def allocate(cls, shares: int, length: int) -> "Space":
+        sizes = LANES + length, TILE + length, 2 * TILE  # LANES keeps rows off each other's line
+        query, points, scores = (np.zeros((shares, size), np.float32) for size in sizes)
+        return cls(query, points, scores, np.empty((shares, 3 * TILE)))
 
 
 @kernel()
 def scan_tiles(
+    share: int,
+    crew: Crew,
     windows: Windows,
     tiles: Tiles,
     precedents: Precedents,
     queries: Queries,
-    scanner: Scanner,
-    space: Space,
-    done: int,
-) -> int:
-    """Go on with the queries after the first `done`, and return how many are done then.
+    findings: Neighbors,
+    spaces: Space,
+    left: Ints,
+) -> None:
+    """Go on with the queries that a share has `left`, and put what it finds in its row.
 
-    A query first borrows a witness, which often spares the scan. Tiles are then taken outward from
-    that witness, where a good neighbour is most likely, bar those that a precedent rules out.
-    Threads begin at different queries, so that an easy one is beaten by one thread alone.
+    A query first borrows a witness, which often spares the scan. The share's tiles, which are every
+    `len(crew)`-th, are then taken outward from that witness, where a good neighbour is most likely,
+    bar those that a precedent rules out. Shares begin at different queries, so that an easy one is
+    beaten by one thread alone.
     """
-    count, shares, length = len(queries.starts), scanner.shares, windows.length
+    if share == ALL:
+        share_out(crew)
+        return
+    found = Neighbors(findings.starts[share], findings.distances[share])
+    space = Space(spaces[0][share], spaces[1][share], spaces[2][share], spaces[3][share])
+    count, shares, length = len(queries.starts), len(crew), windows.length
     low, high = tile_at(windows, queries.since), len(windows.firsts)
-    work = 0
+    work, done = 0, count - left[share]
     while done < count and work < _WORK_PER_CALL:
-        k = (done + scanner.share * count // shares) % count
+        k = (done + share * count // shares) % count
         i = queries.starts[k] - windows.origin
         done += 1
-        scanner.neighbors[k], scanner.distances[k] = NO_NEIGHBOR, np.inf
+        found.starts[k], found.distances[k] = NO_NEIGHBOR, np.inf
         if queries.beaten[k]:
             continue
         j = _borrow_witness(windows, queries, i, space.scratch)
         if j != i:
-            _confirm(windows, queries, scanner, k, j)
+            _confirm(windows, queries, found, k, j)
         work += 2 * _BORROWING_REACH * length
         if queries.beaten[k]:
             continue
@@ -122,7 +123,7 @@ def scan_tiles(
 
         center = tile_at(windows, j)
         center = center if center > low else low
-        above = center + (scanner.share - center) % shares
+        above = center + (share - center) % shares
         below = above - shares
         while (above < high or below >= low) and not queries.beaten[k]:
             nearer_above = above - center <= center - below
@@ -130,16 +131,16 @@ def scan_tiles(
                 tile, above = above, above + shares
             else:
                 tile, below = below, below - shares
-            best = scanner.distances[k]
+            best = found.distances[k]
             if has_precedent and is_ruled_out(windows, misfits, shift, tile, norm / scale, best):
                 continue
             prepare_tile(windows, tiles, tile)
-            least = _search_tile(windows, tiles, queries, scanner, space, k, tile)
+            least = _search_tile(windows, tiles, queries, found, space, k, tile)
             # A flat window has no score, but may have a shape once it is longer.
             if sets_precedent and not count_left_out(windows, tiles, tile)[1]:
                 misfits[tile] = misfit(windows, norm / scale, least)
             work += TILE * (length + 16)
-    return done
+    left[share] = count - done
 
 
 @kernel(inner=True)
@@ -165,7 +166,7 @@ def _search_tile(
     windows: Windows,
     tiles: Tiles,
     queries: Queries,
-    scanner: Scanner,
+    found: Neighbors,
     space: Space,
     k: int,
     tile: int,
@@ -198,7 +199,7 @@ def _search_tile(
     for at in range(0, count, LANES):
         top = maximum(load(scores, at), top)
     best = greatest(top)
-    needed = _needed_score(perfect, scanner.distances[k] * per_distance)
+    needed = _needed_score(perfect, found.distances[k] * per_distance)
     for limit in (best, needed):
         for at in range(0, count if best >= needed else 0, LANES):
             passed = load(scores, at) >= limit
@@ -207,8 +208,8 @@ def _search_tile(
                 passed &= passed - 1
                 if scores[j - first] >= needed:
                     scores[j - first] = -np.inf
-                    _confirm(windows, queries, scanner, k, j)
-                    needed = _needed_score(perfect, scanner.distances[k] * per_distance)
+                    _confirm(windows, queries, found, k, j)
+                    needed = _needed_score(perfect, found.distances[k] * per_distance)
     shortfall = perfect * (1 - 1e-12) - best
     return math.sqrt(shortfall) / per_distance if shortfall > 0 else 0.0
 
@@ -221,14 +222,14 @@ def _needed_score(perfect: float, distance: float) -> np.float32:
 
 
 @kernel(inner=True)
-def _confirm(windows: Windows, queries: Queries, scanner: Scanner, k: int, j: int) -> None:
-    i, length, best = queries.starts[k] - windows.origin, windows.length, scanner.distances[k]
-    earlier = windows.origin + j < scanner.neighbors[k]
+def _confirm(windows: Windows, queries: Queries, found: Neighbors, k: int, j: int) -> None:
+    i, length, best = queries.starts[k] - windows.origin, windows.length, found.distances[k]
+    earlier = windows.origin + j < found.starts[k]
     if best > 0 or earlier:
         a, b = windows.points[i : i + length], windows.points[j : j + length]
         distance = window_distance(a, b, windows.normalize)
         if distance < best or (distance == best and earlier):
-            scanner.neighbors[k], scanner.distances[k] = windows.origin + j, distance
+            found.starts[k], found.distances[k] = windows.origin + j, distance
             if distance < queries.levels[k]:
                 queries.beaten[k] = True
 

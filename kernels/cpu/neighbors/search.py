@@ -10,8 +10,9 @@ import numpy as np
 
 from shapewatch.kernels import progress
 from shapewatch.kernels.arrays import Flags, Floats, Ints, Span
+from shapewatch.kernels.cpu.crew import ALL, Crew, muster
 from shapewatch.kernels.cpu.neighbors.precedents import Precedents
-from shapewatch.kernels.cpu.neighbors.scan import Queries, Scanner, Space, scan_tiles
+from shapewatch.kernels.cpu.neighbors.scan import Queries, Space, scan_tiles
 from shapewatch.kernels.cpu.neighbors.tiles import TILE, Tiles, Windows
 from shapewatch.kernels.cpu.neighbors.witnesses import (
     Bounds,
@@ -20,7 +21,6 @@ from shapewatch.kernels.cpu.neighbors.witnesses import (
     adopt_witnesses,
     find_suspects,
 )
-from shapewatch.kernels.cpu.pool import parallel_map, threads_worth
 from shapewatch.kernels.protocol.neighbors import (
     EVIDENCE_BUDGET,
     NO_NEIGHBOR,
@@ -32,7 +32,7 @@ from shapewatch.kernels.protocol.neighbors import (
 
 # Rough costs in seconds, by which threads are chosen.
 _OPENING_A_TILE, _READING_A_TILE, _A_TERM_OF_A_TILE, _ADOPTING = 1e-5, 5e-7, 3e-8, 2e-6
-_QUERIES_A_FULL_SCAN = 50  # most are beaten early
+_A_TERM_OF_A_QUERY = 1e-7  # as most are beaten early
 _ENDLESS = 2**62
 _NO_SUSPECTS = Floor(np.empty(0, np.int64), np.array([np.inf]))
 
@@ -45,7 +45,7 @@ class CpuNeighborSearch:
         self._threads = threads
         self._block = settings.block if settings.parts > 1 else _ENDLESS
         self._kept: dict[int, tuple[int, int, Evidence]] = {}  # by length: first tile, stop
-        self._spaces: list[Space] = []  # by thread
+        self._spaces = Space.allocate(0, 0)
 
     def begin(self, points: Span, again: bool) -> None:
         self._points = points
@@ -68,14 +68,12 @@ class CpuNeighborSearch:
         self._windows = Windows(values, origin, length, normalize, min_std, self._firsts)
         self._bounds = Bounds(self._block, np.zeros(self._tile_count, np.bool_), self._distance)
         self._evidence = evidence = self._evidence_for(length)
-        if not self._spaces or len(self._spaces[0].query) < length:
-            self._spaces = [Space.allocate(2 * length)]
         self._find(_NO_SUSPECTS, 0, lambda: evidence.oldest < origin, _OPENING_A_TILE)
         return int(evidence.missing.sum()), int(evidence.flat.sum())
 
     def suspects(self, floor: Floor, count: int) -> Ints:
         peak = self._evidence.peak
-        return self._find(floor, count, lambda: peak >= floor.levels.min(), _READING_A_TILE).starts
+        return self._find(floor, count, lambda: peak >= floor.levels.min(), _READING_A_TILE)
 
     def nearest(self, starts: Ints, levels: Floats, since: int) -> Neighbors:
         count, length = len(starts), self._windows.length
@@ -85,40 +83,24 @@ class CpuNeighborSearch:
         if in_full and not since:
             self._precedents.expect(starts, length)
         tiles = self._tile_count * (1 - since / len(self._points.values))
-        scans = count if in_full else 1 + count / _QUERIES_A_FULL_SCAN
-        threads = threads_worth(scans * max(tiles, 0) * length * _A_TERM_OF_A_TILE, self._threads)
-        while len(self._spaces) < threads:
-            self._spaces.append(Space.allocate(len(self._spaces[0].query)))
+        a_scan = max(tiles, 0) * _A_TERM_OF_A_TILE
+        terms = count * a_scan if in_full else a_scan + count * _A_TERM_OF_A_QUERY
+        crew = muster(terms * length, self._threads)
+        if len(crew) > len(self._spaces.points) or TILE + length > self._spaces.points.shape[1]:
+            self._spaces = Space.allocate(len(crew), 2 * length)
         queries = Queries(starts, levels, self._evidence.lag, np.zeros(count, np.bool_), since)
         state = self._windows, self._tiles, self._precedents, queries
-
-        def scan_share(share: int) -> Neighbors:
-            found, done = Neighbors(np.empty(count, np.int64), np.empty(count)), 0
-            scanner = Scanner(share, threads, *found)
-            try:
-                while done < count:
-                    progress.check()
-                    done = scan_tiles(*state, scanner, self._spaces[share], done)
-            except BaseException:
-                queries.beaten[:] = True  # stops the other threads
-                raise
-            return found
-
-        if threads == 1:
-            return scan_share(0)
-        shares = parallel_map(scan_share, range(threads), threads)
-        return nearest_of(*map(np.array, zip(*shares, strict=True)))
+        found = Neighbors(np.empty((len(crew), count), np.int64), np.empty((len(crew), count)))
+        left = np.array([count] * len(crew))
+        while np.count_nonzero(left):
+            progress.check()
+            scan_tiles(ALL, crew, *state, found, self._spaces, left)
+        return nearest_of(*found)
 
     def adopt(self, starts: Ints, levels: Floats, found: Neighbors) -> None:
-        tiles = self._tile_count
-        threads = min(threads_worth(len(starts) * _ADOPTING, self._threads), tiles)
-        state = self._windows, self._evidence, self._bounds
-
-        def adopt_in(share: int) -> None:
-            part = tiles * share // threads, tiles * (share + 1) // threads
-            adopt_witnesses(*state, starts, levels, found, part, self._is_kept, np.empty(3 * TILE))
-
-        parallel_map(adopt_in, range(threads), threads)
+        crew = muster(len(starts) * _ADOPTING, self._threads)
+        state, scratch = (self._windows, self._evidence, self._bounds), _scratch(crew)
+        adopt_witnesses(ALL, crew, *state, starts, levels, found, self._is_kept, scratch)
 
     def _own_before(self, position: int) -> int:
         """Count this part's windows from the start of the stream up to a position."""
@@ -147,23 +129,18 @@ class CpuNeighborSearch:
         return evidence
 
     def _find(
-        self, floor: Floor, count: int, wanted: Callable[[], Flags], seconds_each: float
-    ) -> Suspects:
-        """List up to `count` suspects. `wanted` marks the tiles with work, to share them evenly."""
+        self, floor: Floor, count: int, has_work: Callable[[], Flags], seconds_each: float
+    ) -> Ints:
+        """List up to `count` suspects. `has_work` marks tiles, for threads to share evenly."""
+        wanted = has_work().nonzero()[0] if self._threads > 1 else self._every_tile
+        crew = muster(len(wanted) * seconds_each, self._threads)
         state = self._windows, self._tiles, self._evidence, self._bounds
         group = self._windows.length // 6 + 4  # about how many in a row one new witness serves
+        room, extents = len(wanted) * (TILE // group + 1), np.empty((len(crew), 2), np.int64)
+        found = Suspects(np.empty(room, np.int64), np.empty(room))
+        find_suspects(ALL, crew, *state, floor, wanted, group, _scratch(crew), found, extents)
+        return found.within(extents).first(count)
 
-        def find_in(part: Ints) -> Suspects:
-            room = len(part) * (TILE // group + 1)
-            found = Suspects(np.empty(room, np.int64), np.empty(room))
-            size = find_suspects(*state, floor, part, group, np.empty(3 * TILE), found)
-            return Suspects(found.starts[:size], found.ranks[:size]).first(count)
 
-        if threads_worth(self._tile_count * seconds_each, self._threads) == 1:
-            return find_in(self._every_tile)
-        (tiles,) = wanted().nonzero()
-        threads = threads_worth(len(tiles) * seconds_each, self._threads)
-        if threads == 1:
-            return find_in(tiles)
-        parts = parallel_map(find_in, np.array_split(tiles, 2 * threads), threads)
-        return Suspects(*map(np.concatenate, zip(*parts, strict=True))).first(count)
+def _scratch(crew: Crew) -> Floats:
+    return np.empty((len(crew), 3 * TILE))

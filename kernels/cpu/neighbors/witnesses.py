@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shapewatch.kernels.arrays import Flags, Floats, Ints, Ints32
+from shapewatch.kernels.cpu.crew import ALL, Crew, portion, share_out
 from shapewatch.kernels.cpu.distance import window_distance
 from shapewatch.kernels.cpu.jit import kernel
 from shapewatch.kernels.cpu.lanes import LANES, first_bit, greatest, load_padded, maximum, spread
@@ -24,6 +25,7 @@ from shapewatch.kernels.protocol.neighbors import Floor, Neighbors
 
 SETTLED = -3.0  # a bound; like MISSING and FLAT, it is under every level
 STALE = -1  # an `oldest`, before every span
+_SORTED_WHOLE = 500  # spare suspects; with more it pays to select first
 
 
 class Evidence(NamedTuple):
@@ -53,34 +55,48 @@ class Suspects(NamedTuple):
     starts: Ints  # stream positions
     ranks: Floats  # the negated bounds
 
-    def first(self, count: int) -> "Suspects":
-        """Return those with the greatest bounds, in that order."""
-        if len(self.starts) <= 1:
-            return self
-        order = self.ranks.argsort(kind="stable")[:count]
-        return Suspects(self.starts[order], self.ranks[order])
+    def within(self, extents: Ints) -> "Suspects":
+        """Return the parts from each row's first to its stop, end to end."""
+        parts = [(self.starts[a:b], self.ranks[a:b]) for a, b in extents.tolist()]
+        return Suspects(*map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0])
+
+    def first(self, count: int) -> Ints:
+        """Return the starts of those with the greatest bounds, in that order."""
+        starts, ranks = self
+        if len(starts) > count + _SORTED_WHOLE:
+            kept = ranks <= np.partition(ranks, count - 1)[count - 1]
+            starts, ranks = starts[kept], ranks[kept]
+        return starts[ranks.argsort(kind="stable")[:count]] if len(starts) > 1 else starts
 
 
 @kernel()
 def find_suspects(
+    share: int,
+    crew: Crew,
     windows: Windows,
     tiles: Tiles,
     evidence: Evidence,
     bounds: Bounds,
     floor: Floor,
-    part: Ints,
+    wanted: Ints,
     group: int,
     scratch: Floats,
     found: Suspects,
-) -> int:
-    """Open the tiles in `part` (ascending) that need it, and list the suspects in them.
+    extents: Ints,
+) -> None:
+    """Open those of the `wanted` tiles (ascending) that need it, and list the suspects in them.
 
-    Of the suspects within `group` of each other, only the one with the greatest bound is
-    listed. Returns how many were put in `found`.
+    Of the suspects within `group` of each other, only the one with the greatest bound is listed.
+    A share's row of `extents` says where in `found` it put its own.
     """
+    if share == ALL:
+        share_out(crew)
+        return
+    low, high = portion(len(wanted), share, crew)
     edges, levels, distance, origin = floor.edges, floor.levels, bounds.distance, windows.origin
-    count = step = group_stop = 0
-    for tile in part:
+    count = extents[share, 0] = low * (TILE // group + 1)
+    step = group_stop = 0
+    for tile in wanted[low:high]:
         first, stop = tile_range(windows, tile)
         while step < len(edges) and edges[step] <= origin + first:
             step += 1
@@ -91,17 +107,17 @@ def find_suspects(
         stale = evidence.oldest[tile] < origin
         if not bounds.opened[tile] and (stale or evidence.peak[tile] >= lowest):
             prepare_tile(windows, tiles, tile)
-            _open_tile(windows, tiles, evidence, bounds, tile, scratch)
+            _open_tile(windows, tiles, evidence, bounds, tile, scratch[share])
         if evidence.peak[tile] < lowest or lowest == np.inf:
             continue
 
         shift = slot_shift(windows, tile)
         in_tile = distance[first + shift : stop + shift]
         for at in range(0, len(in_tile), LANES):
-            high = load_padded(in_tile, at, SETTLED) >= lowest
-            while high:
-                i = first + at + first_bit(high)
-                high &= high - 1
+            reaching = load_padded(in_tile, at, SETTLED) >= lowest
+            while reaching:
+                i = first + at + first_bit(reaching)
+                reaching &= reaching - 1
                 while step < len(edges) and edges[step] <= origin + i:
                     step += 1
                 if not _is_suspect(windows, evidence, distance, i, i + shift, levels[step]):
@@ -112,7 +128,7 @@ def find_suspects(
                     continue
                 found.starts[count - 1], found.ranks[count - 1] = origin + i, -distance[i + shift]
         evidence.peak[tile] = _peak(in_tile)
-    return count
+    extents[share, 1] = count
 
 
 @kernel(inner=True)
@@ -182,23 +198,30 @@ def _peak(distance: Floats) -> float:
 
 @kernel()
 def adopt_witnesses(
+    share: int,
+    crew: Crew,
     windows: Windows,
     evidence: Evidence,
     bounds: Bounds,
     starts: Ints,
     levels: Floats,
     found: Neighbors,
-    share: tuple[int, int],
     is_kept: bool,
-    scratch: Floats,
+    scratches: Floats,
 ) -> None:
-    """Make each pair found witnesses of each other, in a range of tiles, and spread them.
+    """Make each pair found witnesses of each other, and spread them. A share keeps to its tiles.
 
     In evidence that `is_kept`, no window is given an earlier witness unasked: it would leave the
     history first, and cost a later pass more than it saves this one.
     """
-    count = len(windows.points) - windows.length + 1
-    first, stop = tile_range(windows, share[0])[0], tile_range(windows, share[1] - 1)[1]
+    if share == ALL:
+        share_out(crew)
+        return
+    first_tile, stop_tile = portion(len(windows.firsts), share, crew)
+    if first_tile == stop_tile:
+        return
+    count, scratch = len(windows.points) - windows.length + 1, scratches[share]
+    first, stop = tile_range(windows, first_tile)[0], tile_range(windows, stop_tile - 1)[1]
     stop = min(stop, count)
     for k in range(len(starts)):
         distance, ahead = found.distances[k], found.starts[k] - starts[k]
