@@ -91,6 +91,17 @@ def test_large_searches_equal_the_cpus(search, gpu):
     assert_same(search(series, device=gpu), search(series, device="cpu"))
 
 
+@pytest.mark.parametrize("length", [4, 31, 32, 131, 1500])
+@pytest.mark.parametrize("options", [{}, {"top": 40}, {"normalize": False, "band": 0.5}])
+def test_a_match_may_start_while_its_points_are_sent(length, options, gpu, monkeypatch):
+    monkeypatch.setattr("shapewatch.kernels.cuda.gpu._STAGED_POINTS", 1111)
+    monkeypatch.setattr("shapewatch.kernels.cuda.dtw._CELLS_A_LAUNCH", 1)
+    monkeypatch.setattr("shapewatch.kernels.cuda.dtw._WARPS_A_PROCESSOR", 1)
+    series, query = gappy_series(30_000) * length, machine(length, 1)
+    found, expected = (sw.match(series, query, device=side, **options) for side in (gpu, "cpu"))
+    assert_same(found, expected)
+
+
 @every_search
 def test_work_larger_than_the_gpus_memory(search, gpu, monkeypatch):
     import cupy

@@ -3,6 +3,7 @@
 import cupy
 import numpy as np
 
+from shapewatch.kernels import progress
 from shapewatch.kernels.arrays import Ints, Span
 from shapewatch.kernels.cpu.dtw.pieces import BEGIN, END, Candidates, Cutoffs
 from shapewatch.kernels.cpu.dtw.plan import Plan
@@ -18,6 +19,7 @@ from shapewatch.kernels.cuda.gpu import (
     resident_warps,
     spillable,
     upload,
+    upload_together,
 )
 from shapewatch.kernels.protocol.dtw import Hits, Queries, Request, ScanSettings
 
@@ -26,7 +28,8 @@ _USUAL_CANDIDATES = 1 << 18
 _CELLS_A_LAUNCH = 1 << 42  # were none pruned; so that Ctrl-C is prompt
 _MOST_SETTLERS = 3  # waking more takes longer than a batch's confirmations
 _PLACE_BITS = 40
-_TALLY = 4  # words
+_TALLY = 3  # words
+_COLUMNS = 4  # to a step, as in dtw.cu
 
 
 class CudaDtwScan(SiftingScan):
@@ -38,7 +41,7 @@ class CudaDtwScan(SiftingScan):
         self._threads, self.settlers = threads, min(threads, _MOST_SETTLERS)
         self._kernels = Kernels("dtw")
         self._warps = resident_warps(_WARPS_A_PROCESSOR)
-        self._uploaded: tuple[Plan, list[DeviceArray]] | None = None
+        self._uploaded: tuple[Plan, DeviceArray, list[int]] | None = None
 
     def scan(self, points: Span, queries: Queries, request: Request) -> Hits:
         self._points: DeviceArray = None
@@ -48,46 +51,75 @@ class CudaDtwScan(SiftingScan):
             self._points = None
 
     def sift(self, job: Job, pieces: Ints, cutoffs: Cutoffs) -> Candidates:
-        if self._points is None:
-            self._points = spillable(len(job.points), np.float64)
-            upload(job.points, self._points, self._threads)
-        longest = int(job.queries.lengths.max())
-        groups = len(pieces) * -(-int((pieces[:, END] - pieces[:, BEGIN]).max()) // WARP)
-        warps = min(self._warps, groups, free_bytes() // (16 * WARP * longest))
-        threads = max(warps * WARP // BLOCK, 1) * BLOCK
-        rows, table = cupy.empty(threads * longest, np.float32), cupy.asarray(pieces)
-        at_once = max(_CELLS_A_LAUNCH // (WARP * int(job.queries.cells.max())), warps, 1)
-
-        room = count = _USUAL_CANDIDATES
+        turns, room = pieces[:, END].argsort(kind="stable"), _USUAL_CANDIDATES
         while True:
-            found, tally = spillable(2 * room, np.int64), cupy.zeros(_TALLY, np.int64)
-            limits = cupy.asarray(cutoffs.distance)
-            work = self._points, table, len(pieces), job.normalize, cutoffs.best_only
-            scan = as_struct(*work, *self._plan(job), limits, tally, found, room, rows, longest)
-            for first in range(0, groups, at_once):
-                tally.data.memset_async(0, 8)  # the next group
-                self._kernels.launch("sift", threads, scan, first, min(first + at_once, groups))
-                _, count, missing, flat = tally.get().tolist()
-            if cutoffs.best_only:
-                np.minimum(cutoffs.distance, limits.get(), out=cutoffs.distance)
+            found = spillable(2 * room, np.int64)
+            count, missing, flat = self._filter(job, pieces[turns], cutoffs, found)
             if count <= room:
                 break
             room = count
-
         places, estimates = found[: 2 * count].get().reshape(-1, 2).T
-        order = np.argsort(places)
-        piece, index = np.divmod(places[order], 1 << _PLACE_BITS)
+        turn, index = np.divmod(places, 1 << _PLACE_BITS)
+        order = np.argsort(turns[turn] << _PLACE_BITS | index)
         estimate = estimates[order].view(np.float64).astype(np.float32)
-        return Candidates(piece, index, estimate, missing, flat)
+        return Candidates(turns[turn[order]], index[order], estimate, missing, flat)
 
-    def _plan(self, job: Job) -> list[DeviceArray]:
+    def _filter(self, job: Job, pieces: Ints, cutoffs: Cutoffs, found: DeviceArray) -> list[int]:
+        """Count the candidates, missing and flat windows, and list the first as far as they fit.
+
+        Pieces are in order of their end, so that the first can start while points are on their way.
+        """
+        longest = int(job.queries.lengths.max())
+        groups = -(-int((pieces[:, END] - pieces[:, BEGIN]).max()) // WARP)  # of a piece
+        steps = -(-longest // _COLUMNS)
+        warps = min(self._warps, groups * len(pieces), free_bytes() // (16 * WARP * longest))
+        threads = max(warps * WARP // BLOCK, 1) * BLOCK
+        at_once = max(_CELLS_A_LAUNCH // (WARP * int(job.queries.cells.max())), warps, 1)
+
+        if is_first := self._points is None:
+            self._points = spillable(len(job.points), np.float64)
+        state, addresses = upload_together(np.zeros(_TALLY, np.int64), cutoffs.distance, pieces)
+        work = self._points, *addresses, job.normalize, cutoffs.best_only
+        scan = as_struct(*work, *self._plan(job), found, len(found) // 2, steps)
+        is_open, begun = cutoffs.best_only and cutoffs.distance.max() == np.inf, 0
+
+        def start_on(points: int) -> None:
+            nonlocal begun
+            is_all = points == len(job.points)
+            ready = len(pieces) if is_all else int(pieces[:, END].searchsorted(points - longest))
+            count = ready - begun
+            for first in range(0, count * groups, at_once):
+                if first:
+                    cupy.cuda.get_current_stream().synchronize()
+                    progress.check()
+                scratch = cupy.empty((threads * steps + WARP) * _COLUMNS, np.float32)
+                scratch.data.memset_async(0, 8)
+                batch = begun, count, first, min(first + at_once, count * groups)
+                opens = int(is_open and not begun and not first)
+                self._kernels.launch("sift", threads, scan, scratch, *batch, opens)
+            begun = ready
+
+        if is_first:
+            upload(job.points, self._points, self._threads, start_on)
+        else:
+            start_on(len(job.points))
+        words = state[: 8 * (_TALLY + len(cutoffs.distance))].get().view(np.int64)
+        np.minimum(cutoffs.distance, words[_TALLY:].view(np.float64), out=cutoffs.distance)
+        return [int(word) for word in words[:_TALLY]]
+
+    def _plan(self, job: Job) -> list[int]:
+        """Return the addresses on the GPU of what the kernel needs to know of the queries."""
         if not self._uploaded or self._uploaded[0] is not job.plan:
             plan, queries = job.plan, job.queries
-            lengths = queries.lengths
-            keys = np.arange(len(lengths)).repeat(lengths) + plan.dullness
-            order = keys.argsort() - queries.offsets[:-1].repeat(lengths)  # for LB_Keogh
-            by_point = plan.shape, plan.lower, plan.upper, order
-            by_query = plan.center, plan.scale, plan.slack, plan.margin
-            arrays = queries.offsets, queries.radius, *by_point, *by_query
-            self._uploaded = plan, [cupy.asarray(array) for array in arrays]
-        return self._uploaded[1]
+            by_point = plan.shape, plan.lower, plan.upper, plan.probe_start
+            by_query = (
+                plan.probe_size,
+                plan.corner,
+                plan.center,
+                plan.scale,
+                plan.slack,
+                plan.margin,
+            )
+            sent = upload_together(queries.offsets, queries.radius, *by_point, *by_query)
+            self._uploaded = plan, *sent
+        return self._uploaded[2]

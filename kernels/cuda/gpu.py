@@ -1,22 +1,24 @@
 """Launching kernels and moving points. All of it acts on CuPy's current device."""
 
 import functools
+import itertools
 import struct
+from collections.abc import Callable
 from typing import Any
 
 import cupy
 import numpy as np
+from numpy.typing import NDArray
 
 from shapewatch.kernels.arrays import Floats, Span
-from shapewatch.kernels.cpu.pool import parallel_map
+from shapewatch.kernels.cpu.bulk import copy_points
 from shapewatch.kernels.cuda.sources import OPTIONS, source
 
 DeviceArray = Any
 
 WARP, BLOCK = 32, 128  # threads, as in windows.cuh
 _NEVER_SPILLED = 1 << 20  # bytes
-_STAGED_POINTS = 1 << 19
-_STAGING_THREADS = 8
+_STAGED_POINTS = 1 << 20
 
 
 @functools.cache
@@ -24,11 +26,16 @@ def _module(name: str, **constants: int) -> Any:
     return cupy.RawModule(code=source(name, **constants), options=OPTIONS)
 
 
+@functools.cache
+def _kernel(file: str, name: str, **constants: int) -> Any:
+    return _module(file, **constants).get_function(name)
+
+
 class Kernels:
     """The kernels of one .cu file, compiled on first use into CuPy's disk cache."""
 
-    def __init__(self, name: str, **constants: int) -> None:
-        self._find = functools.cache(_module(name, **constants).get_function)
+    def __init__(self, file: str, **constants: int) -> None:
+        self._find = functools.partial(_kernel, file, **constants)
 
     def launch(self, name: str, threads: int, *arguments: Any, layers: int = 1) -> None:
         """Run at least `threads` threads, for each of `layers` values of blockIdx.y."""
@@ -64,25 +71,56 @@ def spillable(count: int, dtype: type[np.generic]) -> DeviceArray:
     return cupy.ndarray(count, dtype, cupy.cuda.MemoryPointer(memory, 0))
 
 
-def upload(values: Floats, target: DeviceArray, threads: int) -> None:
-    """Copy points to the GPU. One thread cannot fill the bus, so several stage large copies."""
-    if len(values) <= _STAGED_POINTS or threads == 1:
+def upload_together(*arrays: NDArray[Any]) -> tuple[DeviceArray, list[int]]:
+    """Send small arrays in one copy. Return their bytes, to keep alive, and each one's address."""
+    *offsets, size = itertools.accumulate((-(-each.nbytes // 8) * 8 for each in arrays), initial=0)
+    packed = np.empty(size, np.uint8)
+    for offset, array in zip(offsets, arrays, strict=True):
+        packed[offset : offset + array.nbytes] = array.ravel().view(np.uint8)
+    on_device = cupy.asarray(packed)
+    return on_device, [on_device.data.ptr + offset for offset in offsets]
+
+
+@functools.cache
+def _side_streams(device: int) -> list[Any]:
+    """These last, since CuPy reuses memory only on the stream that it was allocated for."""
+    return [cupy.cuda.Stream(non_blocking=True) for _ in range(3)]
+
+
+def upload(
+    values: Floats,
+    target: DeviceArray,
+    threads: int,
+    start_on: Callable[[int], None] = lambda arrived: None,
+) -> None:
+    """Copy points to the GPU. Threads fill half of a pinned buffer while the other half is sent.
+
+    `start_on` is told now and then how many have arrived, and may launch kernels that read those.
+    They run beside the copy and each other. Its last call is for all, and has the current stream.
+    """
+    if len(values) <= _STAGED_POINTS:
         target.set(values)
+        start_on(len(values))
         return
-    device, threads = cupy.cuda.Device().id, min(threads, _STAGING_THREADS)
-    cupy.cuda.get_current_stream().synchronize()  # earlier kernels may still use the memory
-    stream = cupy.cuda.Stream.ptds  # a stream of each thread's own
-
-    def copy_share(share: int) -> None:
-        with cupy.cuda.Device(device):
-            pinned = np.frombuffer(cupy.cuda.alloc_pinned_memory(8 * _STAGED_POINTS), np.float64)
-            for first in range(share * _STAGED_POINTS, len(values), threads * _STAGED_POINTS):
-                part = values[first : first + _STAGED_POINTS]
-                pinned[: len(part)] = part
-                target[first : first + len(part)].set(pinned[: len(part)], stream)
-                stream.synchronize()
-
-    parallel_map(copy_share, range(threads), threads)
+    current = cupy.cuda.get_current_stream()
+    current.synchronize()  # earlier kernels may still use the memory
+    bus, *lanes = _side_streams(cupy.cuda.Device().id)
+    pinned = np.frombuffer(cupy.cuda.alloc_pinned_memory(16 * _STAGED_POINTS), np.float64)
+    try:
+        for turn, first in enumerate(range(0, len(values), _STAGED_POINTS)):
+            part = values[first : first + _STAGED_POINTS]
+            staged = pinned[turn % 2 * _STAGED_POINTS :][: len(part)]
+            copy_points(part, staged, threads)
+            bus.synchronize()
+            target[first : first + len(part)].set(staged, bus)
+            if turn % 2:
+                with lanes[turn // 2 % 2]:
+                    start_on(first)
+        bus.synchronize()
+        start_on(len(values))
+    finally:
+        for stream in bus, *lanes:
+            stream.synchronize()
 
 
 class Mirror:

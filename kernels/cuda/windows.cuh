@@ -61,8 +61,8 @@ struct Moments {
     double anchor, scale = 1;
     double sum = 0, squares = 0, low = anchor, high = anchor;
 
-    __device__ void add(const double* points, i64 first, i64 stop, int step = 1) {
-        for (i64 at = first; at < stop; at += step) {
+    __device__ void add(const double* points, i64 first, i64 stop) {
+        for (i64 at = first; at < stop; at++) {
             double point = points[at], offset = (point - anchor) * scale;
             sum += offset;
             squares += offset * offset;
@@ -72,28 +72,56 @@ struct Moments {
     }
 };
 
-// Describes one window a lane. The lanes' windows start less than WARP after `first`, so most of
-// their points are common to all, and the warp adds those up once.
+// Folds a number from each point of each lane's window. The windows start `shift` after `points`,
+// which is less than WARP, so most of their points are common to all, and the warp folds those once.
+// `neutral` changes no fold.
+template <class Term, class Combine>
+__device__ double fold_windows(const double* points, int shift, int length, double neutral, Term term,
+                               Combine combine) {
+    double common = neutral;
+    if (length < WARP) {
+        for (int k = 0; k < length; k++) common = combine(common, term(points[shift + k]));
+        return common;
+    }
+    int lane = lane_number(), last = warp_max(shift);
+#pragma unroll 4
+    for (int k = WARP - 1 + lane; k < length; k += WARP) common = combine(common, term(points[k]));
+    double before = lane < WARP - 1 ? term(points[lane]) : neutral;
+    double after = 0 < lane && lane <= last ? term(points[length - 1 + lane]) : neutral;
+    for (int apart = 1; apart < WARP; apart *= 2) {  // to the end of `before`, from the start of `after`
+        before = combine(before, __shfl_sync(ALL_LANES, before, min(lane + apart, WARP - 1)));
+        after = combine(after, __shfl_sync(ALL_LANES, after, max(lane - apart, 0)));
+    }
+    return combine(warp_fold(common, combine), __shfl_sync(ALL_LANES, combine(before, after), shift));
+}
+
+// Describes one window a lane. The lanes' windows start less than WARP after `first`.
 __device__ inline Shape describe(const double* points, i64 first, i64 window, int length,
                                  double min_std) {
-    bool shared = length >= 2 * WARP;
-    i64 common = shared ? first + WARP - 1 : window, after = shared ? first + length : window;
-    Moments m{points[common]};
-    if (shared) {
-        m.add(points, common + lane_number(), after, WARP);
-        m.sum = warp_sum(m.sum), m.squares = warp_sum(m.squares);
-        m.low = warp_min(m.low), m.high = warp_max(m.high);
-    }
-    m.add(points, window, common);
-    m.add(points, after, window + length);
+    auto fold = [&](double neutral, auto term, auto combine) {
+        return fold_windows(points + first, window - first, length, neutral, term, combine);
+    };
+    double anchor = points[length < WARP ? window : first + WARP - 1], scale = 1;
+    auto offset = [&](double point) { return (point - anchor) * scale; };
+    auto square = [&](double point) { return offset(point) * offset(point); };
+    auto plus = [](double a, double b) { return a + b; };
+    double sum = fold(0, offset, plus), squares = fold(0, square, plus);
 
-    if (m.sum != m.sum) return {0, 1, 0, Shape::MISSING};
-    if (is_flat(m.low, m.high)) return {0, 1, 0, Shape::FLAT};
-    if (m.squares <= TINY_SQUARES) {
-        m = Moments{m.anchor, MAGNIFIER};
-        m.add(points, window, window + length);
+    bool flat = false;
+    double flat_offset = 2 * FLAT_RANGE * anchor;  // no point of a flat window is farther off
+    if (__any_sync(ALL_LANES, squares <= length * flat_offset * flat_offset + TINY_SQUARES)) {
+        auto same = [](double point) { return point; };
+        flat = is_flat(fold(anchor, same, [](double a, double b) { return a < b ? a : b; }),
+                       fold(anchor, same, [](double a, double b) { return a > b ? a : b; }));
+        if (squares <= TINY_SQUARES && !flat) {
+            Moments m{anchor, scale = MAGNIFIER};
+            m.add(points, window, window + length);
+            sum = m.sum, squares = m.squares;
+        }
     }
-    double mean = m.sum / length, norm = sqrt(m.squares - mean * m.sum);
-    bool quiet = min_std > 0 && norm / sqrt((double)length) < min_std * m.scale;
-    return {m.anchor, m.scale, mean, quiet ? Shape::FLAT : 1 / norm};
+    if (sum != sum) return {0, 1, 0, Shape::MISSING};
+    if (flat) return {0, 1, 0, Shape::FLAT};
+    double mean = sum / length, norm = sqrt(squares - mean * sum);
+    bool quiet = min_std > 0 && norm / sqrt((double)length) < min_std * scale;
+    return {anchor, scale, mean, quiet ? Shape::FLAT : 1 / norm};
 }

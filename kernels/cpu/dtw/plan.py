@@ -43,7 +43,6 @@ class Plan(NamedTuple):
     shape: Floats32  # in filter units
     lower: Floats32  # the envelope of `shape` over the band
     upper: Floats32
-    dullness: Floats32  # from −0.5 to 0.5; the least where LB_Keogh tells most
     # In the same places, the probes of each query, the most telling first. A *probe* is a block
     # of points between the corners, whose mean is held against the mean of the envelope.
     probe_start: Ints
@@ -62,13 +61,12 @@ class Plan(NamedTuple):
 
 def make_plan(queries: Queries, normalize: bool) -> Plan:
     size, count = len(queries.values), len(queries.radius)
-    shape, lower, upper, dullness, probe_lower, probe_upper = np.empty((6, size), np.float32)
+    shape, lower, upper, probe_lower, probe_upper = np.empty((5, size), np.float32)
     plan = Plan(
         queries.values.copy(),
         shape,
         lower,
         upper,
-        dullness,
         np.empty(size, np.int64),
         probe_lower,
         probe_upper,
@@ -112,8 +110,6 @@ def _fill_plan(queries: Queries, normalize: bool, plan: Plan, room: Floats32) ->
         slide_envelope(lower, upper, length, 2 * radius + 1, 1)
         for k in range(length):
             plan.lower[first + k], plan.upper[first + k] = lower[k], upper[k]
-            in_corner = min(k, length - 1 - k) < corner
-            plan.dullness[first + k] = 0.5 if in_corner else _dullness(lower[k], upper[k], k)
             peak = max(peak, abs(shape[k]))
         plan.peak[query] = peak
         plan.probe_size[query] = _place_probes(plan, first, length, corner, room[0])
@@ -144,9 +140,9 @@ def _place_probes(plan: Plan, first: int, length: int, corner: int, keys: Floats
 
 @kernel(inner=True)
 def _dullness(lower: float, upper: float, index: int) -> float:
-    """A place tells most where the envelope is far from the mean, and little beside another."""
+    """A probe tells most where the envelope is far from the mean, and little beside another."""
     crowding = (index % 2 > 0) + (index % 4 > 0) + (index % 8 > 0)
-    return 0.3 * math.atan(0.25 * crowding - max(lower, -upper))
+    return 0.25 * crowding - max(lower, -upper)
 
 
 @kernel(inner=True)
