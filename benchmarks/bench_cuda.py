@@ -4,6 +4,9 @@ Transfers are timed, and compiling is not. Without a GPU this suite says so and 
 """
 
 import functools
+import math
+import subprocess
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,10 +14,20 @@ import numpy as np
 
 import shapewatch as sw
 from harness import random_walk, real_series, show, wall_seconds, white_noise
+from shapewatch.kernels import auto
 from shapewatch.kernels.cuda.probe import why_unusable
 
 LENGTHS = range(64, 129)
 Job = Callable[..., Any]
+
+_FIRST_JOBS: dict[str, tuple[int, Job]] = {
+    "discords": (auto.DISCORD_POINTS, functools.partial(sw.discords, lengths=LENGTHS)),
+    "match": (
+        auto.DTW_CELLS // 1024**2,
+        functools.partial(sw.match, query=random_walk(1024, seed=1), band=0.5),
+    ),
+    "snippets": (math.isqrt(2 * auto.PROFILE_CELLS), functools.partial(sw.snippets, length=240)),
+}
 
 
 def on_gpu(label: str, job: Job, at_most: float | None = None, repeats: int = 3) -> float:
@@ -25,12 +38,12 @@ def on_gpu(label: str, job: Job, at_most: float | None = None, repeats: int = 3)
     return seconds
 
 
-def on_cores(job: Job, counts: tuple[int, ...] = (16, 4, 1)) -> float:
+def on_cores(job: Job, counts: tuple[int, ...] = (16, 4, 1), repeats: int = 3) -> float:
     """Show the CPU's times, and return the one on most cores."""
     seconds = {}
     for count in counts:
-        repeats = 3 if count == counts[0] else 1
-        seconds[count] = wall_seconds(functools.partial(job, device="cpu", threads=count), repeats)
+        on_cpu = functools.partial(job, device="cpu", threads=count)
+        seconds[count] = wall_seconds(on_cpu, repeats if count == counts[0] else 1)
         show(f"  {count} CPU cores", 1000 * seconds[count], "ms")
     if 1 in seconds:
         show(f"  {counts[0]} cores against 1", seconds[1] / seconds[counts[0]])
@@ -66,9 +79,12 @@ def match() -> None:
     job = functools.partial(sw.match, series, random_walk(128, seed=1), band=0.1)
     on_gpu("100,000,000 points, m = 128, band 0.1", job, 0.15)
     on_cores(job)
-    job = functools.partial(sw.match, series[:10_000_000], random_walk(512, seed=1), band=0.5)
-    gpu = on_gpu("10,000,000 points, m = 512, band 0.5", job)
-    show("  GPU against 16 cores", on_cores(job) / gpu, at_least=3)
+    for seed in range(1, 5):  # the kernel was tuned on the first query
+        query = random_walk(512, seed)
+        job = functools.partial(sw.match, series[:10_000_000], query, band=0.5)
+        gpu = on_gpu(f"10,000,000 points, m = 512, band 0.5, query {seed}", job, repeats=7)
+        cores = on_cores(job, (16, 4, 1) if seed == 1 else (16,), repeats=7)
+        show("  GPU against 16 cores", cores / gpu, at_least=3)
 
 
 def snippets() -> None:
@@ -89,9 +105,28 @@ def join() -> None:
     on_cores(job)
 
 
+def thresholds() -> None:
+    """the smallest jobs that `auto` gives the GPU, each as the first job of a process."""
+    for search in _FIRST_JOBS:
+        for device, threads in ("cuda", 16), ("cpu", 16), ("cpu", 4):
+            command = [sys.executable, __file__, search, device, str(threads)]
+            seconds = float(subprocess.check_output(command))
+            show(f"{search}: {device}, {threads} threads", 1000 * seconds, "ms")
+
+
+def first_job(search: str, device: str, threads: int) -> float:
+    size, job = _FIRST_JOBS[search]
+    series = random_walk(size)
+    job(series[:3000], device="cpu")  # numba starts in any case
+    return wall_seconds(lambda: job(series, device=device, threads=threads), 1)
+
+
 def absent() -> None:
     """not timed."""
     print(why_unusable(0))
 
 
-PARTS = [absent] if why_unusable(0) else [discords, match, snippets, join]
+if __name__ == "__main__":
+    print(first_job(sys.argv[1], sys.argv[2], int(sys.argv[3])))
+else:
+    PARTS = [absent] if why_unusable(0) else [discords, match, snippets, join, thresholds]

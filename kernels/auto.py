@@ -17,10 +17,10 @@ from shapewatch.kernels.protocol.profiles import ProfileSettings, ProfileStore
 Primitive = TypeVar("Primitive")
 Outcome = TypeVar("Outcome")
 
-# Sizes at which the CPU takes about a second, which is worth starting CUDA for: docs/gpu.md.
+# Sizes from which the GPU is likely to repay the half second that CUDA takes to start: docs/gpu.md.
 DISCORD_POINTS = 500_000
 DTW_CELLS = 10**13
-PROFILE_CELLS = 3 * 10**10
+PROFILE_CELLS = 10**10
 WIDEST_PROFILE = 1024  # inner windows; more no longer fit a warp's registers
 
 

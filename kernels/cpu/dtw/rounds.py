@@ -41,6 +41,7 @@ _GROWTH = 3  # of one batch over the last, while cutoffs or the limit may cut th
 # Cells of DTW matrices, were none pruned:
 _SEEDING_COST = 100  # for each window, on a device much faster than its host
 _CELLS_A_THREAD = 1 << 27  # worth waking a thread for
+_CELLS_A_TURN = 1 << 33  # worth a thread's turn at the GIL, to end evenly
 _CELLS_A_REPORT = 1 << 17  # for each window of a full batch, between reports of progress
 _MOST_SEEDS = 1000
 _SPARE_SEEDS = 30
@@ -169,7 +170,8 @@ class SiftingScan(ABC):
         cells = windows * float(job.queries.cells.sum()) / len(job.queries.radius)
         shares = max(
             -(-windows // self.batch_windows),
-            min(int(cells / _CELLS_A_THREAD), 4 * self.workers) if self.workers > 1 else 1,
+            min(int(cells / _CELLS_A_THREAD), self.workers),
+            min(int(cells / _CELLS_A_TURN), 4 * self.workers) if self.workers > 1 else 1,
             min(int(cells / _CELLS_A_REPORT / self.batch_windows), 100),
         )
         largest = -(-len(pieces) // shares)
