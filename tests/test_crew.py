@@ -82,7 +82,7 @@ def test_a_caller_that_ends_leaves_its_helpers_to_the_next():
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
 def test_bulk_passes(threads, monkeypatch):
-    monkeypatch.setattr(crews, "_SECONDS_A_HELPER", 1e-12)
+    monkeypatch.setattr("shapewatch.kernels.cpu.bulk._SECONDS_A_POINT", 1)
     monkeypatch.setattr("shapewatch.kernels.cpu.bulk._POINTS_A_CALL", 300)
     points, copy = np.linspace(-1, 1, 1003), np.zeros(1003)
     points[[0, 199, 300, 750, 1002]] = np.nan, -1.5, np.inf, np.nextafter(1, 2), 2

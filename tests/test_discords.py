@@ -8,6 +8,7 @@ import shapewatch as sw
 from oracles import discords as oracle
 from oracles import windows as w
 from shapewatch.kernels.arrays import Span
+from shapewatch.kernels.cpu.crew import muster
 from shapewatch.kernels.cpu.neighbors.search import CpuNeighborSearch
 from shapewatch.kernels.protocol.neighbors import NeighborSettings
 from support import answers, every_hard_series, hard_series, machine, real_series
@@ -155,7 +156,9 @@ def test_threads_change_nothing(normalize):
 @both_ways
 @pytest.mark.parametrize("seed", range(5))
 def test_refreshes_are_exact_with_every_step_shared(seed, normalize, monkeypatch):
-    monkeypatch.setattr("shapewatch.kernels.cpu.crew._SECONDS_A_HELPER", 1e-12)
+    monkeypatch.setattr(
+        "shapewatch.kernels.cpu.neighbors.search.muster", lambda _, most: muster(1, most)
+    )
     series, options = awkward_series(np.random.default_rng(seed), 3000), {"normalize": normalize}
     operator = sw.DiscordOperator(
         range(12, 15), top=3, history=2000, device="cpu", threads=2 + seed, **options

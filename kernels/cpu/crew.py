@@ -41,6 +41,7 @@ _SEAT = 16
 _IDLE, _ASLEEP, _OFFERED, _TAKEN = range(4)
 
 _SECONDS_A_HELPER = 1e-5  # what each adds to a call; a crew of √(work / this) is the quickest
+_WORTH_WAKING = 5e-4  # seconds of work; for less, their polling would cost more than it saves
 _PATIENCE = 500_000  # nanoseconds; more than Python takes between the steps of a search
 _WORD = ir.IntType(64)
 _ENTRY_TYPE = ir.FunctionType(ir.VoidType(), [_WORD, _WORD])  # of the arguments' address, the share
@@ -62,6 +63,9 @@ class _Helpers:
 
     def __init__(self) -> None:
         self._seats, self._filled = np.zeros((MAX_THREADS, _SEAT), np.int64), 1
+
+    def are_awake(self) -> bool:
+        return self._filled > 1 and self._seats.item(1, _STATE) != _ASLEEP
 
     def crew(self, size: int) -> Crew:
         while (share := self._filled) < size:
@@ -98,6 +102,8 @@ def muster(seconds: float, most: int) -> Crew:
     lease: _Lease | None = getattr(_caller, "lease", None)
     if not lease or lease.process != os.getpid():
         lease = _caller.lease = _Lease()
+    if seconds < _WORTH_WAKING and not lease.helpers.are_awake():
+        return _ALONE
     return lease.helpers.crew(size)
 
 
