@@ -32,7 +32,7 @@ from shapewatch.kernels.protocol.neighbors import (
 
 # Rough costs in seconds, by which threads are chosen.
 _OPENING_A_TILE, _READING_A_TILE, _A_TERM_OF_A_TILE, _ADOPTING = 1e-5, 5e-7, 3e-8, 2e-6
-_A_TERM_OF_A_QUERY = 1e-7  # as most are beaten early
+_A_TERM_OF_A_QUERY, _SURVIVORS_A_CALL = 1e-7, 0.25  # only a survivor needs a full scan
 _ENDLESS = 2**62
 _NO_SUSPECTS = Floor(np.empty(0, np.int64), np.array([np.inf]))
 
@@ -83,9 +83,9 @@ class CpuNeighborSearch:
         if in_full and not since:
             self._precedents.expect(starts, length)
         tiles = self._tile_count * (1 - since / len(self._points.values))
-        a_scan = max(tiles, 0) * _A_TERM_OF_A_TILE
-        terms = count * a_scan if in_full else a_scan + count * _A_TERM_OF_A_QUERY
-        crew = muster(terms * length, self._threads)
+        scans = count if in_full else _SURVIVORS_A_CALL
+        a_term = scans * max(tiles, 0) * _A_TERM_OF_A_TILE + count * _A_TERM_OF_A_QUERY
+        crew = muster(a_term * length, self._threads)
         if len(crew) > len(self._spaces.points) or TILE + length > self._spaces.points.shape[1]:
             self._spaces = Space.allocate(len(crew), 2 * length)
         queries = Queries(starts, levels, self._evidence.lag, np.zeros(count, np.bool_), since)
