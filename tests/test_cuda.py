@@ -40,6 +40,7 @@ def assert_same(found, expected):
     [
         ("neighbors", {}, 90),
         ("dtw", {}, 90),
+        ("dtw", {}, 75),
         ("profiles", {"ROWS": 4}, 90),
         ("profiles", {"ROWS": 40}, 75),
     ],

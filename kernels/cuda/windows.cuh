@@ -72,47 +72,51 @@ struct Moments {
     }
 };
 
-// Folds a number from each point of each lane's window. The windows start `shift` after `points`,
-// which is less than WARP, so most of their points are common to all, and the warp folds those once.
-// `neutral` changes no fold.
-template <class Term, class Combine>
-__device__ double fold_windows(const double* points, int shift, int length, double neutral, Term term,
-                               Combine combine) {
-    double common = neutral;
-    if (length < WARP) {
-        for (int k = 0; k < length; k++) common = combine(common, term(points[shift + k]));
-        return common;
-    }
-    int lane = lane_number(), last = warp_max(shift);
+// A window for each lane. They start less than WARP apart, so most of their points are common to
+// all, and the warp goes over those once.
+struct Windows {
+    const double* points;
+    int shift, length;  // this lane's starts at points[shift]
+
+    // Combines a term from each point. `neutral` changes nothing that it is combined with.
+    template <class Term, class Combine>
+    __device__ double fold(double neutral, Term term, Combine combine) const {
+        double common = neutral;
+        if (length < WARP) {
+            for (int k = 0; k < length; k++) common = combine(common, term(points[shift + k]));
+            return common;
+        }
+        int lane = lane_number(), last = warp_max(shift);
 #pragma unroll 4
-    for (int k = WARP - 1 + lane; k < length; k += WARP) common = combine(common, term(points[k]));
-    double before = lane < WARP - 1 ? term(points[lane]) : neutral;
-    double after = 0 < lane && lane <= last ? term(points[length - 1 + lane]) : neutral;
-    for (int apart = 1; apart < WARP; apart *= 2) {  // to the end of `before`, from the start of `after`
-        before = combine(before, __shfl_sync(ALL_LANES, before, min(lane + apart, WARP - 1)));
-        after = combine(after, __shfl_sync(ALL_LANES, after, max(lane - apart, 0)));
+        for (int k = WARP - 1 + lane; k < length; k += WARP) common = combine(common, term(points[k]));
+        // Lane k folds the other points of the window at k: those before the common ones, and after.
+        double before = lane < WARP - 1 ? term(points[lane]) : neutral;
+        double after = 0 < lane && lane <= last ? term(points[length - 1 + lane]) : neutral;
+        for (int apart = 1; apart < WARP; apart *= 2) {
+            before = combine(before, __shfl_sync(ALL_LANES, before, min(lane + apart, WARP - 1)));
+            after = combine(after, __shfl_sync(ALL_LANES, after, max(lane - apart, 0)));
+        }
+        double own = __shfl_sync(ALL_LANES, combine(before, after), shift);
+        return combine(warp_fold(common, combine), own);
     }
-    return combine(warp_fold(common, combine), __shfl_sync(ALL_LANES, combine(before, after), shift));
-}
+};
 
 // Describes one window a lane. The lanes' windows start less than WARP after `first`.
 __device__ inline Shape describe(const double* points, i64 first, i64 window, int length,
                                  double min_std) {
-    auto fold = [&](double neutral, auto term, auto combine) {
-        return fold_windows(points + first, window - first, length, neutral, term, combine);
-    };
+    Windows windows{points + first, (int)(window - first), length};
     double anchor = points[length < WARP ? window : first + WARP - 1], scale = 1;
     auto offset = [&](double point) { return (point - anchor) * scale; };
     auto square = [&](double point) { return offset(point) * offset(point); };
     auto plus = [](double a, double b) { return a + b; };
-    double sum = fold(0, offset, plus), squares = fold(0, square, plus);
+    double sum = windows.fold(0, offset, plus), squares = windows.fold(0, square, plus);
 
     bool flat = false;
     double flat_offset = 2 * FLAT_RANGE * anchor;  // no point of a flat window is farther off
     if (__any_sync(ALL_LANES, squares <= length * flat_offset * flat_offset + TINY_SQUARES)) {
         auto same = [](double point) { return point; };
-        flat = is_flat(fold(anchor, same, [](double a, double b) { return a < b ? a : b; }),
-                       fold(anchor, same, [](double a, double b) { return a > b ? a : b; }));
+        flat = is_flat(windows.fold(anchor, same, [](double a, double b) { return a < b ? a : b; }),
+                       windows.fold(anchor, same, [](double a, double b) { return a > b ? a : b; }));
         if (squares <= TINY_SQUARES && !flat) {
             Moments m{anchor, scale = MAGNIFIER};
             m.add(points, window, window + length);
