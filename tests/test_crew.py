@@ -1,9 +1,12 @@
 """Kernels shared among threads."""
 
 import multiprocessing
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -78,6 +81,30 @@ def test_a_caller_that_ends_leaves_its_helpers_to_the_next():
         return sum(thread.name == "shapewatch-crew" for thread in threading.enumerate())
 
     assert len({helpers_after_a_caller() for _ in range(5)}) == 1
+
+
+@pytest.mark.parametrize(
+    "start",
+    [Mock(side_effect=RuntimeError("can't start new thread")), threading.Thread.run],
+    ids=["refused", "green"],
+)
+def test_the_caller_does_all_the_work_if_no_thread_starts(start, monkeypatch):
+    monkeypatch.setattr(threading.Thread, "start", start)
+    counts = np.zeros(9, np.int64)
+    add_to_each(ALL, crews._Helpers().crew(4), 1, counts)
+    assert counts.tolist() == [1] * 9
+
+
+def test_an_exit_handler_gets_no_helpers_of_a_thread_that_still_runs():
+    job = (
+        "import atexit, threading\n"
+        "atexit.register(lambda: print(muster(1, 2).base is theirs[0].base))\n"
+        "from shapewatch.kernels.cpu.crew import muster\n"
+        "theirs, ready = [], threading.Event()\n"
+        "def work(): theirs.append(muster(1, 2)), ready.set(), threading.Event().wait()\n"
+        "threading.Thread(target=work, daemon=True).start(), ready.wait()"
+    )
+    assert subprocess.check_output([sys.executable, "-c", job], text=True) == "False\n"
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])

@@ -5,7 +5,7 @@ discord search. A crew's helpers instead stay inside a kernel, where each watche
 falls asleep when nothing has come for a moment. The caller does the share of any helper that is
 late, so a busy machine costs little.
 
-A shared kernel returns nothing, takes `share` and `crew` first, and begins with
+A shared kernel neither returns a value nor raises. It takes `share` and `crew` first, and begins
 
     if share == ALL:
         share_out(crew)
@@ -14,11 +14,13 @@ A shared kernel returns nothing, takes `share` and `crew` first, and begins with
 which calls it again for each share from 0 to `len(crew)` − 1.
 """
 
+import contextlib
 import math
 import os
 import threading
 import weakref
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -72,9 +74,15 @@ class _Helpers:
             # A helper must not compile: a fork while it held numba's lock would hang the child.
             serve = cast(Any, _serve).compile((types.int64[::1], types.int64))
             self._filled += 1
-            arguments = self._seats[share], share
-            threading.Thread(None, serve, "shapewatch-crew", arguments, daemon=True).start()
+            arguments = serve, self._seats[share], share, threading.get_native_id()
+            with contextlib.suppress(RuntimeError):  # no thread to be had, so always late
+                threading.Thread(None, _help, "shapewatch-crew", arguments, daemon=True).start()
         return self._seats[:size]
+
+
+def _help(serve: Callable[[Ints, int], None], seat: Ints, share: int, caller: int) -> None:
+    if threading.get_native_id() != caller:  # under gevent this is no thread, and would block it
+        serve(seat, share)
 
 
 class _Lease:
@@ -87,7 +95,7 @@ class _Lease:
             self.helpers = spare.pop()
         except IndexError:
             self.helpers = _Helpers()
-        weakref.finalize(self, spare.append, self.helpers)
+        weakref.finalize(self, spare.append, self.helpers).atexit = False
 
 
 _ALONE = np.zeros((1, _SEAT), np.int64)
