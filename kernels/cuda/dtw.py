@@ -69,6 +69,8 @@ class CudaDtwScan(SiftingScan):
 
         Pieces are in order of their end, so that the first can start while points are on their way.
         """
+        if is_first := self._points is None:
+            self._points = spillable(len(job.points), np.float64)
         longest = int(job.queries.lengths.max())
         groups = -(-int((pieces[:, END] - pieces[:, BEGIN]).max()) // WARP)  # of a piece
         steps = -(-longest // _COLUMNS)
@@ -76,8 +78,6 @@ class CudaDtwScan(SiftingScan):
         threads = max(warps * WARP // BLOCK, 1) * BLOCK
         at_once = max(_CELLS_A_LAUNCH // (WARP * int(job.queries.cells.max())), warps, 1)
 
-        if is_first := self._points is None:
-            self._points = spillable(len(job.points), np.float64)
         state, addresses = upload_together(np.zeros(_TALLY, np.int64), cutoffs.distance, pieces)
         work = self._points, *addresses, job.normalize, cutoffs.best_only
         scan = as_struct(*work, *self._plan(job), found, len(found) // 2, steps)
@@ -88,11 +88,11 @@ class CudaDtwScan(SiftingScan):
             is_all = points == len(job.points)
             ready = len(pieces) if is_all else int(pieces[:, END].searchsorted(points - longest))
             count = ready - begun
+            scratch = cupy.empty((threads * steps + WARP) * _COLUMNS, np.float32)
             for first in range(0, count * groups, at_once):
                 if first:
                     cupy.cuda.get_current_stream().synchronize()
                     progress.check()
-                scratch = cupy.empty((threads * steps + WARP) * _COLUMNS, np.float32)
                 scratch.data.memset_async(0, 8)
                 batch = begun, count, first, min(first + at_once, count * groups)
                 opens = int(is_open and not begun and not first)

@@ -119,8 +119,7 @@ def upload(
         bus.synchronize()
         start_on(len(values))
     finally:
-        for stream in bus, *lanes:
-            stream.synchronize()
+        cupy.cuda.Device().synchronize()  # in one call, which Ctrl-C cannot cut short
 
 
 class Mirror:
