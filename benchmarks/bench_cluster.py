@@ -1,14 +1,16 @@
 """MPI ranks against one process. Each part runs this file again under `mpiexec`."""
 
+import functools
 import json
 import shutil
+import statistics
 import subprocess
 import sys
 import time
 import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,14 +64,20 @@ def join(count: int) -> Callable[..., Any]:
     return lambda **how: sw.join(a, b, **how)
 
 
-# By name: what makes the job, its points, and the target.
-JOBS: dict[str, tuple[Callable[[int], Callable[..., Any]], int, float | None]] = {
-    "discords, random walk, lengths 64:128": (discords, 2_000_000, 8),
-    "match, white noise, query 256": (noise_match, 8_000_000, 12),
-    "match, noisy cycles, query 1,024": (match, 20_000_000, 12),
-    "match, random walk, query 512, band 0.2": (easy_match, 100_000_000, 12),
-    "snippets, length 240": (snippets, 120_000, 12),
-    "join, top 10": (join, 160_000, 8),
+class Job(NamedTuple):
+    make: Callable[[int], Callable[..., Any]]
+    points: int
+    points_a_rank: int  # for about a sixteenth of the work
+    target: float
+
+
+JOBS = {
+    "discords, random walk, lengths 64:128": Job(discords, 2_000_000, 125_000, 8),
+    "match, white noise, query 256": Job(noise_match, 8_000_000, 500_000, 12),
+    "match, noisy cycles, query 1,024": Job(match, 20_000_000, 1_250_000, 12),
+    "match, random walk, query 512, band 0.2": Job(easy_match, 100_000_000, 6_250_000, 12),
+    "snippets, length 240": Job(snippets, 120_000, 30_000, 12),
+    "join, top 10": Job(join, 160_000, 40_000, 8),
 }
 
 
@@ -90,39 +98,33 @@ def on_rank_0(make: Callable[[int], Callable[..., Any]], count: int, comm: Any) 
     return make(2000 if comm.rank else count)
 
 
+def time_job(comm: Any, job: Job) -> tuple[float, float, float]:
+    """Return the seconds on one rank and on all, and what unrelated copies gain just then."""
+    whole = on_rank_0(job.make, job.points, comm)
+    copy = functools.partial(job.make(job.points_a_rank), **ONE_THREAD)
+    copy_alone = 0 if comm.rank else wall_seconds(copy)
+    alone = 0 if comm.rank else wall_seconds(lambda: whole(**ONE_THREAD), 1)
+    spread = wall_seconds(lambda: whole(comm=comm, **ONE_THREAD))  # the others sleep here till then
+    copies = comm.allgather(statistics.median(wall_seconds(copy, 1) for _ in range(3)))
+    return alone, spread, sum(copy_alone / seconds for seconds in copies)
+
+
 def time_jobs(comm: Any) -> Any:
-    times = {}
-    for name, (make, count, _) in JOBS.items():
-        job = on_rank_0(make, count, comm)
-        alone = 0 if comm.rank else wall_seconds(lambda job=job: job(**ONE_THREAD), 1)
-        times[name] = alone, wall_seconds(lambda job=job: job(comm=comm, **ONE_THREAD))
-    return times
-
-
-def time_copies(comm: Any) -> Any:
-    job = snippets(30_000)
-    job(comm=comm, **ONE_THREAD)
-    alone = 0 if comm.rank else wall_seconds(lambda: job(**ONE_THREAD))
-    job(comm=comm, **ONE_THREAD)  # the others have slept here meanwhile
-    return alone, wall_seconds(lambda: job(**ONE_THREAD), 1)
+    return {name: time_job(comm, job) for name, job in JOBS.items()}
 
 
 def scaling() -> None:
     """one rank for each core against one rank, one thread each."""
-    copies = launch(RANKS, time_copies)
-    show(
-        f"the machine: {RANKS} unrelated copies of one job",
-        sum(copies[0][0] / t for _, t in copies),
-    )
-    for name, (alone, spread) in launch(RANKS, time_jobs)[0].items():
-        _, count, target = JOBS[name]
-        show(f"{name}, {count:,} points: 1 rank", alone, "s")
-        show(f"  {RANKS} ranks", alone / spread, at_least=target if RANKS >= TARGET_RANKS else None)
+    for name, (alone, spread, ceiling) in launch(RANKS, time_jobs)[0].items():
+        target = JOBS[name].target if RANKS >= TARGET_RANKS else None
+        show(f"{name}, {JOBS[name].points:,} points: 1 rank", alone, "s")
+        show(f"  {RANKS} ranks", alone / spread, at_least=target)
+        show(f"  the machine: {RANKS} unrelated small copies", ceiling)
 
 
 def count_traffic(comm: Any) -> Any:
     mail, sent = team_of(comm).mail, {}
-    for name, (make, count, _) in JOBS.items():
+    for name, (make, count, *_) in JOBS.items():
         job = on_rank_0(make, count, comm)
         mail.messages_sent = mail.bytes_sent = 0
         job(comm=comm, **ONE_THREAD)
