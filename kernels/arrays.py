@@ -1,6 +1,7 @@
 """The array types that cross between operators and backends."""
 
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ class Span(NamedTuple):
     """Consecutive points of a stream. A missing point is NaN, never infinity.
 
     The point at a position never changes, so a backend may copy each point once. The array is
-    contiguous, writable and lent for one call only: the ring buffer reuses it.
+    as from `as_floats`, must not be written to, and is lent for one call only: the ring reuses it.
     """
 
     values: Floats
@@ -25,6 +26,19 @@ class Span(NamedTuple):
     @property
     def stop(self) -> int:
         return self.start + len(self.values)
+
+
+def as_floats(array: NDArray[Any]) -> Floats | None:
+    """Return a view that kernels can read, or None if that would take a copy.
+
+    The view of a read-only array claims to be writable, or numba would compile all kernels again.
+    """
+    if array.dtype != np.float64 or not (array.flags.c_contiguous and array.flags.aligned):
+        return None
+    if array.flags.writeable:
+        return array
+    interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
 
 
 def ramps(counts: Ints) -> Ints:

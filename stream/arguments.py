@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shapewatch.kernels.arrays import as_floats
 from shapewatch.kernels.cpu.pool import parallel_map
 
 LARGEST_VALUE = 1e100  # so that sums of squares cannot overflow
@@ -133,8 +134,8 @@ def check_sizes(
         return not len(odd) or (nan_is_plain and odd.tobytes() == _NAN_BYTES * len(odd))
 
     firsts: Sequence[int] = range(0, len(values), _CHECKED_AT_ONCE)
-    if len(firsts) > 1 and values.dtype == np.float64 and values.flags.carray:
+    if len(firsts) > 1 and (floats := as_floats(values)) is not None:
         from shapewatch.kernels.cpu.bulk import blocks_beyond
 
-        firsts = blocks_beyond(values, _CHECKED_AT_ONCE, LARGEST_VALUE, threads)
+        firsts = blocks_beyond(floats, _CHECKED_AT_ONCE, LARGEST_VALUE, threads)
     return all(parallel_map(check, firsts, threads))

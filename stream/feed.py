@@ -12,7 +12,7 @@ from shapewatch.arguments import as_numbers, as_series, check_sizes
 from shapewatch.events import Gap, Time
 from shapewatch.filling import Filler
 from shapewatch.kernels import progress
-from shapewatch.kernels.arrays import Floats, Ints, Span
+from shapewatch.kernels.arrays import Floats, Ints, Span, as_floats
 from shapewatch.ring import Ring
 from shapewatch.times import (
     Clock,
@@ -64,7 +64,7 @@ class Feed:
         self._stamps: list[Any] = []  # the times of the first of those
         self._chunks: list[Chunk] = []
         self._ring = Ring(np.float64)
-        self._lendable: Floats | None = None  # the last array checked, if fit for kernels as it is
+        self._plain: NDArray[Any] | None = None  # the last array checked, if large and plain
         self._present: Ints = np.empty(0, np.int64)  # the real points of the last chunk filled
 
     @property
@@ -122,8 +122,7 @@ class Feed:
             array = as_series(name, np.atleast_1d(array))
         is_plain = check_sizes(name, array, self._threads, nan_is_plain=not self.filler.limit)
         # A smaller array is as quickly copied.
-        lendable = len(array) >= SLICE // 16 and array.dtype == np.float64
-        self._lendable = array if lendable and is_plain and array.flags.carray else None
+        self._plain = array if is_plain and len(array) >= SLICE // 16 else None
         if times is None and values is not array:
             times = index_times(values)
         if times is None:
@@ -166,7 +165,7 @@ class Feed:
         while self._chunks:
             chunk, origin = self._chunks[0], self.end
             try:
-                if len(chunk.values) > SLICE or self._can_borrow(chunk, origin):
+                if len(chunk.values) > SLICE or self._borrowable(chunk, origin) is not None:
                     self._drain_large(chunk, step, at_once)
                 else:
                     step(self.absorb(chunk))
@@ -174,7 +173,7 @@ class Feed:
                 self._chunks[0] = chunk.part(self.end - origin, len(chunk.values))
                 raise
             del self._chunks[0]
-        self._lendable = None
+        self._plain = None
 
     def let_go(self) -> None:
         """Keep nothing of a caller's array. A mapped file stays, as it may exceed the memory."""
@@ -182,8 +181,9 @@ class Feed:
         if self._chunks and not _is_mapped(self._chunks[-1].values):
             self._chunks[-1] = self._chunks[-1].copy()
 
-    def _can_borrow(self, chunk: Chunk, origin: int) -> bool:
-        return chunk.values is self._lendable and self.start >= origin
+    def _borrowable(self, chunk: Chunk, origin: int) -> Floats | None:
+        is_ready = chunk.values is self._plain and self.start >= origin
+        return as_floats(chunk.values) if is_ready else None
 
     def _drain_large(self, chunk: Chunk, step: Callable[[list[Gap]], None], at_once: int) -> None:
         origin, size = self.end, len(chunk.values)
@@ -191,10 +191,10 @@ class Feed:
         try:
             while (done := self.end - origin) < size:
                 progress.report("points", done, size)
-                if self._can_borrow(chunk, origin):
+                if (points := self._borrowable(chunk, origin)) is not None:
                     part = chunk.part(done, done + at_once)
                     self._keep_times(part, origin + done)
-                    self._ring.borrow(chunk.values[: done + at_once], origin)
+                    self._ring.borrow(points[: done + at_once], origin)
                     self.filler.anchor = float(part.values[-1])
                     step(self._gaps(origin + done))
                 else:

@@ -132,6 +132,24 @@ def test_a_large_push_is_sliced_and_not_held_on_to(monkeypatch, size, lead, hist
     np.testing.assert_allclose(kept, (series[first:], np.arange(first, 303)), atol=1e-15)
 
 
+@pytest.mark.parametrize(
+    ("kind", "shape"),
+    [(sw.MatchOperator, machine(30, 1)), (sw.DiscordOperator, 20), (sw.SnippetOperator, 20)],
+)
+def test_a_read_only_array_is_borrowed_and_never_written_to(kind, shape, monkeypatch, tmp_path):
+    monkeypatch.setattr("shapewatch.feed.SLICE", 64)
+    monkeypatch.setattr("shapewatch.arguments._CHECKED_AT_ONCE", 70)
+    borrowed, borrow = [], Ring.borrow
+    monkeypatch.setattr(Ring, "borrow", lambda *call: borrowed.append(1) or borrow(*call))
+    series, lent, copied = machine(700), kind(shape, batch=10), kind(shape, batch=1000)
+    series[300] = np.nan
+    np.save(tmp_path / "series.npy", series)
+    lent.push(np.load(tmp_path / "series.npy", mmap_mode="r"))  # a write would be fatal
+    copied.push(series)
+    assert borrowed
+    assert lent.result().to_frame().equals(copied.result().to_frame())
+
+
 SIGNALLING_NAN = np.array(0x7FF00000000007A2).view(np.float64)  # R's NA
 
 

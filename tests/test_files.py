@@ -405,7 +405,7 @@ def test_npy_stays_mapped_and_loads_no_pandas(tmp_path):
     ]
 
 
-def test_an_operator_can_borrow_a_mapped_npy_but_never_change_the_file(tmp_path):
+def test_a_mapped_npy_may_be_changed_but_not_its_file(tmp_path):
     np.save(path := tmp_path / "a.npy", THREE)
     [(values, _)] = read_chunks(path)
     assert values.flags.carray

@@ -94,7 +94,7 @@ def _read(file: Any, request: Request, path: str | None, is_pipe: bool) -> Itera
 
 
 def _mapped(path: str) -> NDArray[Any]:
-    """Map an array copy-on-write, which lets an operator borrow it. Nothing writes to it."""
+    """Map an array copy-on-write, so that the caller may change it but not the file."""
     try:
         return np.asarray(np.load(path, mmap_mode="c"))
     except OSError:  # the system grants such a map only up to the size of its memory
