@@ -3,11 +3,11 @@
 Transfers are timed, and compiling is not. Without a GPU this suite says so and times nothing.
 """
 
-import functools
 import math
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,13 +20,14 @@ from shapewatch.kernels.cuda.probe import why_unusable
 LENGTHS = range(64, 129)
 Job = Callable[..., Any]
 
-_FIRST_JOBS: dict[str, tuple[int, Job]] = {
-    "discords": (auto.DISCORD_POINTS, functools.partial(sw.discords, lengths=LENGTHS)),
-    "match": (
-        auto.DTW_CELLS // 1024**2,
-        functools.partial(sw.match, query=random_walk(1024, seed=1), band=0.5),
-    ),
-    "snippets": (math.isqrt(2 * auto.PROFILE_CELLS), functools.partial(sw.snippets, length=240)),
+_MATCH = partial(sw.match, query=random_walk(1024, seed=1), band=0.5)
+_SNIPPETS = partial(sw.snippets, length=240)
+# By name: the job, its series, the points from which `auto` takes the GPU, and the CPU's threads.
+_FIRST_JOBS: dict[str, tuple[Job, Callable[[int], np.ndarray], int, tuple[int, ...]]] = {
+    "discords": (partial(sw.discords, lengths=LENGTHS), random_walk, auto.DISCORD_POINTS, (16, 4)),
+    "match, walk": (_MATCH, random_walk, auto.DTW_CELLS // 1024**2, (16, 4)),
+    "match, noise": (_MATCH, white_noise, auto.DTW_CELLS // 1024**2, (16,)),
+    "snippets": (_SNIPPETS, random_walk, math.isqrt(2 * auto.PROFILE_CELLS), (16, 4)),
 }
 
 
@@ -42,7 +43,7 @@ def on_cores(job: Job, counts: tuple[int, ...] = (16, 4, 1), repeats: int = 3) -
     """Show the CPU's times, and return the one on most cores."""
     seconds = {}
     for count in counts:
-        on_cpu = functools.partial(job, device="cpu", threads=count)
+        on_cpu = partial(job, device="cpu", threads=count)
         seconds[count] = wall_seconds(on_cpu, repeats if count == counts[0] else 1)
         show(f"  {count} CPU cores", 1000 * seconds[count], "ms")
     if 1 in seconds:
@@ -67,7 +68,7 @@ def discords() -> None:
         ("white noise, 2,000,000", white_noise(2_000_000), None, ()),
     ]
     for label, series, target, cores in cases:
-        job = functools.partial(sw.discords, series, LENGTHS)
+        job = partial(sw.discords, series, LENGTHS)
         on_gpu(label, job, target, repeats=3 if target else 1)
         if cores:
             on_cores(job, cores)
@@ -76,12 +77,12 @@ def discords() -> None:
 def match() -> None:
     """the best match in a random walk."""
     series = random_walk(100_000_000)
-    job = functools.partial(sw.match, series, random_walk(128, seed=1), band=0.1)
+    job = partial(sw.match, series, random_walk(128, seed=1), band=0.1)
     on_gpu("100,000,000 points, m = 128, band 0.1", job, 0.15)
     on_cores(job)
-    for seed in range(1, 5):  # the kernel was tuned on the first query
+    for seed in range(1, 5):  # the kernel was tuned on the first and the last
         query = random_walk(512, seed)
-        job = functools.partial(sw.match, series[:10_000_000], query, band=0.5)
+        job = partial(sw.match, series[:10_000_000], query, band=0.5)
         gpu = on_gpu(f"10,000,000 points, m = 512, band 0.5, query {seed}", job, repeats=7)
         cores = on_cores(job, (16, 4, 1) if seed == 1 else (16,), repeats=7)
         show("  GPU against 16 cores", cores / gpu, at_least=3)
@@ -90,34 +91,34 @@ def match() -> None:
 def snippets() -> None:
     """m = 240, ECG."""
     ecg = real_series("series/koski_ecg.txt")
-    job = functools.partial(sw.snippets, ecg, 240)
+    job = partial(sw.snippets, ecg, 240)
     on_gpu("100,000 points", job, 0.05)
     on_cores(job)
-    on_gpu("1,000,000 points", functools.partial(sw.snippets, long_ecg(10**6), 240), 6, repeats=1)
+    on_gpu("1,000,000 points", partial(sw.snippets, long_ecg(10**6), 240), 6, repeats=1)
 
 
 def join() -> None:
     """ECG of 50,000 points against 50,000, with a threshold that keeps 1,000 pairs."""
     a, b = real_series("series/koski_ecg.txt").reshape(2, -1)
     threshold = np.sort(sw.join(a, b, top=3000, device="cuda").distance)[999]
-    job = functools.partial(sw.join, a, b, threshold=threshold)
+    job = partial(sw.join, a, b, threshold=threshold)
     on_gpu(f"{len(job(device='cuda')):,} pairs", job, 0.05)
     on_cores(job)
 
 
 def thresholds() -> None:
     """the smallest jobs that `auto` gives the GPU, each as the first job of a process."""
-    for search in _FIRST_JOBS:
-        for device, threads in ("cuda", 16), ("cpu", 16), ("cpu", 4):
+    for search, (*_, counts) in _FIRST_JOBS.items():
+        for device, threads in ("cuda", 16), *(("cpu", count) for count in counts):
             command = [sys.executable, __file__, search, device, str(threads)]
             seconds = float(subprocess.check_output(command))
             show(f"{search}: {device}, {threads} threads", 1000 * seconds, "ms")
 
 
 def first_job(search: str, device: str, threads: int) -> float:
-    size, job = _FIRST_JOBS[search]
-    series = random_walk(size)
-    job(series[:3000], device="cpu")  # numba starts in any case
+    job, make, size, _ = _FIRST_JOBS[search]
+    series = make(size)
+    job(series[:2000], device="cpu")  # numba starts in any case
     return wall_seconds(lambda: job(series, device=device, threads=threads), 1)
 
 

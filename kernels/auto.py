@@ -19,7 +19,7 @@ Outcome = TypeVar("Outcome")
 
 # Sizes from which the GPU is likely to repay the half second that CUDA takes to start: docs/gpu.md.
 DISCORD_POINTS = 500_000
-DTW_CELLS = 10**13
+DTW_CELLS = 10**12
 PROFILE_CELLS = 10**10
 WIDEST_PROFILE = 1024  # inner windows; more no longer fit a warp's registers
 

@@ -3,10 +3,10 @@
 // A warp takes 32 adjacent windows, which tend to stand or fall together, through LB_Kim, LB_Keogh
 // and DTW (Kraeva and Zymbler's cascade). Points are normalised in float64 and rounded once.
 
-constexpr int ROWS = 16;    // of the DTW matrix, swept at once in registers
-constexpr int COLUMNS = 4;  // to a step, so that cells need not wait for each other
-constexpr int CORNER = 4;   // the most rows and columns at each end that LB_Kim looks at
-constexpr int RUN = 4;      // adjacent points that LB_Keogh takes at once
+constexpr int ROWS = 16;      // of the DTW matrix, swept at once in registers
+constexpr int COLUMNS = 4;    // to a step, so that cells need not wait for each other
+constexpr int CORNER = 4;     // the most rows and columns at each end that LB_Kim looks at
+constexpr int RUN = 8;        // adjacent points that LB_Keogh takes at once
 constexpr int NARROWING = 8;  // of the band, for a quick first cutoff
 constexpr float FAR = 1e12f;
 constexpr float BEYOND = 3.4e38f;  // more than any limit; adding a squared gap leaves it finite

@@ -111,15 +111,8 @@ class CudaDtwScan(SiftingScan):
         """Return the addresses on the GPU of what the kernel needs to know of the queries."""
         if not self._uploaded or self._uploaded[0] is not job.plan:
             plan, queries = job.plan, job.queries
-            by_point = plan.shape, plan.lower, plan.upper, plan.probe_start
-            by_query = (
-                plan.probe_size,
-                plan.corner,
-                plan.center,
-                plan.scale,
-                plan.slack,
-                plan.margin,
-            )
-            sent = upload_together(queries.offsets, queries.radius, *by_point, *by_query)
-            self._uploaded = plan, *sent
+            shapes = queries.offsets, queries.radius, plan.shape, plan.lower, plan.upper
+            bounds = plan.probe_start, plan.probe_size, plan.corner
+            units = plan.center, plan.scale, plan.slack, plan.margin
+            self._uploaded = plan, *upload_together(*shapes, *bounds, *units)
         return self._uploaded[2]

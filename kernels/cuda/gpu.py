@@ -17,7 +17,7 @@ from shapewatch.kernels.cuda.sources import OPTIONS, source
 DeviceArray = Any
 
 WARP, BLOCK = 32, 128  # threads, as in windows.cuh
-_NEVER_SPILLED = 1 << 20  # bytes
+_NEVER_SPILLED = 1 << 23  # bytes
 _STAGED_POINTS = 1 << 20
 
 
@@ -91,33 +91,34 @@ def upload(
     values: Floats,
     target: DeviceArray,
     threads: int,
-    start_on: Callable[[int], None] = lambda arrived: None,
+    start_on: Callable[[int], None] = lambda sent: None,
 ) -> None:
     """Copy points to the GPU. Threads fill half of a pinned buffer while the other half is sent.
 
-    `start_on` is told now and then how many have arrived, and may launch kernels that read those.
-    They run beside the copy and each other. Its last call is for all, and has the current stream.
+    `start_on` is told now and then how many are sent, lastly all, and may launch kernels that read
+    those. They run beside the copy and each other.
     """
     if len(values) <= _STAGED_POINTS:
         target.set(values)
         start_on(len(values))
         return
-    current = cupy.cuda.get_current_stream()
-    current.synchronize()  # earlier kernels may still use the memory
-    bus, *lanes = _side_streams(cupy.cuda.Device().id)
+    bus, *streams = _side_streams(cupy.cuda.Device().id)
+    lanes = itertools.cycle(streams)
     pinned = np.frombuffer(cupy.cuda.alloc_pinned_memory(16 * _STAGED_POINTS), np.float64)
+    sent = cupy.cuda.get_current_stream().record()
+    bus.wait_event(sent)  # earlier kernels may still use the memory
     try:
         for turn, first in enumerate(range(0, len(values), _STAGED_POINTS)):
             part = values[first : first + _STAGED_POINTS]
             staged = pinned[turn % 2 * _STAGED_POINTS :][: len(part)]
             copy_points(part, staged, threads)
-            bus.synchronize()
             target[first : first + len(part)].set(staged, bus)
-            if turn % 2:
-                with lanes[turn // 2 % 2]:
-                    start_on(first)
-        bus.synchronize()
-        start_on(len(values))
+            sent, other_half = bus.record(), sent
+            if turn % 2 == 0 or first + len(part) == len(values):
+                with next(lanes) as lane:
+                    lane.wait_event(sent)
+                    start_on(first + len(part))
+            other_half.synchronize()
     finally:
         cupy.cuda.Device().synchronize()  # in one call, which Ctrl-C cannot cut short
 
