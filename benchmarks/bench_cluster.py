@@ -74,6 +74,7 @@ class Job(NamedTuple):
 JOBS = {
     "discords, random walk, lengths 64:128": Job(discords, 2_000_000, 125_000, 8),
     "match, white noise, query 256": Job(noise_match, 8_000_000, 500_000, 12),
+    "match, more white noise": Job(noise_match, 64_000_000, 4_000_000, 12),
     "match, noisy cycles, query 1,024": Job(match, 20_000_000, 1_250_000, 12),
     "match, random walk, query 512, band 0.2": Job(easy_match, 100_000_000, 6_250_000, 12),
     "snippets, length 240": Job(snippets, 120_000, 30_000, 12),
