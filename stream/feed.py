@@ -25,6 +25,7 @@ from shapewatch.times import (
 )
 
 SLICE = 1 << 20  # points copied in at once, so that a huge push needs little memory
+_PLAIN_SLICES = 4  # or this many times more, if they go straight into the ring
 
 
 class Chunk(NamedTuple):
@@ -191,14 +192,19 @@ class Feed:
         try:
             while (done := self.end - origin) < size:
                 progress.report("points", done, size)
-                if (points := self._borrowable(chunk, origin)) is not None:
-                    part = chunk.part(done, done + at_once)
-                    self._keep_times(part, origin + done)
-                    self._ring.borrow(points[: done + at_once], origin)
-                    self.filler.anchor = float(part.values[-1])
-                    step(self._gaps(origin + done))
-                else:
+                if chunk.values is not self._plain or self.filler.held:
                     step(self.absorb(chunk.part(done, done + SLICE)))
+                    continue
+                points = self._borrowable(chunk, origin)
+                count = min(at_once, _PLAIN_SLICES * SLICE) if points is None else at_once
+                part = chunk.part(done, done + count)
+                self._keep_times(part, origin + done)
+                if points is None:
+                    self._ring.append(part.values)
+                else:
+                    self._ring.borrow(points[: done + count], origin)
+                self.filler.anchor = float(part.values[-1])
+                step(self._gaps(origin + done))
             progress.report("points", size, size)
         finally:
             self._ring.give_back()

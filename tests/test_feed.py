@@ -132,6 +132,16 @@ def test_a_large_push_is_sliced_and_not_held_on_to(monkeypatch, size, lead, hist
     np.testing.assert_allclose(kept, (series[first:], np.arange(first, 303)), atol=1e-15)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "i2", ">f8"])
+def test_a_large_array_of_another_type_settles_the_points_around_it(dtype, monkeypatch):
+    monkeypatch.setattr("shapewatch.feed.SLICE", 16)
+    monkeypatch.setattr(sw.DiscordOperator, "_slice", 100)
+    operator = sw.DiscordOperator(4, history=None, batch=2, fill=1)
+    for part in [0, np.nan], np.arange(2, 300).astype(dtype), [np.nan, 301]:
+        operator.push(part)
+    assert operator.kept()[1].values.tolist() == list(range(302))
+
+
 @pytest.mark.parametrize(
     ("kind", "shape"),
     [(sw.MatchOperator, machine(30, 1)), (sw.DiscordOperator, 20), (sw.SnippetOperator, 20)],
