@@ -85,9 +85,7 @@ class CpuNeighborSearch:
         tiles = self._tile_count * (1 - since / len(self._points.values))
         scans = count if in_full else _SURVIVORS_A_CALL
         a_term = scans * max(tiles, 0) * _A_TERM_OF_A_TILE + count * _A_TERM_OF_A_QUERY
-        crew = muster(a_term * length, self._threads)
-        if len(crew) > len(self._spaces.points) or TILE + length > self._spaces.points.shape[1]:
-            self._spaces = Space.allocate(len(crew), 2 * length)
+        crew = self._muster(a_term * length)
         queries = Queries(starts, levels, self._evidence.lag, np.zeros(count, np.bool_), since)
         state = self._windows, self._tiles, self._precedents, queries
         found = Neighbors(np.empty((len(crew), count), np.int64), np.empty((len(crew), count)))
@@ -98,9 +96,17 @@ class CpuNeighborSearch:
         return nearest_of(*found)
 
     def adopt(self, starts: Ints, levels: Floats, found: Neighbors) -> None:
-        crew = muster(len(starts) * _ADOPTING, self._threads)
-        state, scratch = (self._windows, self._evidence, self._bounds), _scratch(crew)
+        crew = self._muster(len(starts) * _ADOPTING)
+        state, scratch = (self._windows, self._evidence, self._bounds), self._spaces.scratch
         adopt_witnesses(ALL, crew, *state, starts, levels, found, self._is_kept, scratch)
+
+    def _muster(self, seconds: float) -> Crew:
+        """Return a crew for this much work, having made working space for each of its shares."""
+        crew, length = muster(seconds, self._threads), self._windows.length
+        shares, room = self._spaces.points.shape
+        if len(crew) > shares or TILE + length > room:
+            self._spaces = Space.allocate(len(crew), 2 * length)
+        return crew
 
     def _own_before(self, position: int) -> int:
         """Count this part's windows from the start of the stream up to a position."""
@@ -133,14 +139,10 @@ class CpuNeighborSearch:
     ) -> Ints:
         """List up to `count` suspects. `has_work` marks tiles, for threads to share evenly."""
         wanted = has_work().nonzero()[0] if self._threads > 1 else self._every_tile
-        crew = muster(len(wanted) * seconds_each, self._threads)
+        crew = self._muster(len(wanted) * seconds_each)
         state = self._windows, self._tiles, self._evidence, self._bounds
         group = self._windows.length // 6 + 4  # about how many in a row one new witness serves
         room, extents = len(wanted) * (TILE // group + 1), np.empty((len(crew), 2), np.int64)
         found = Suspects(np.empty(room, np.int64), np.empty(room))
-        find_suspects(ALL, crew, *state, floor, wanted, group, _scratch(crew), found, extents)
+        find_suspects(ALL, crew, *state, floor, wanted, group, self._spaces.scratch, found, extents)
         return found.within(extents).first(count)
-
-
-def _scratch(crew: Crew) -> Floats:
-    return np.empty((len(crew), 3 * TILE))

@@ -87,14 +87,14 @@ def find_suspects(
     """Open those of the `wanted` tiles (ascending) that need it, and list the suspects in them.
 
     Of the suspects within `group` of each other, only the one with the greatest bound is listed.
-    A share's row of `extents` says where in `found` it put its own.
+    `found` has equal room for each tile, and a share's row of `extents` says where it put its own.
     """
     if share == ALL:
         share_out(crew)
         return
     low, high = portion(len(wanted), share, crew)
     edges, levels, distance, origin = floor.edges, floor.levels, bounds.distance, windows.origin
-    count = extents[share, 0] = low * (TILE // group + 1)
+    count = extents[share, 0] = low * (len(found.starts) // max(len(wanted), 1))
     step = group_stop = 0
     for tile in wanted[low:high]:
         first, stop = tile_range(windows, tile)
