@@ -17,7 +17,7 @@ from shapewatch.kernels.protocol.profiles import ProfileSettings, ProfileStore
 Primitive = TypeVar("Primitive")
 Outcome = TypeVar("Outcome")
 
-# Sizes from which the GPU is likely to repay the half second that CUDA takes to start: docs/gpu.md.
+# Sizes from which the GPU is likely to repay starting CUDA: docs/gpu.md.
 DISCORD_POINTS = 500_000
 DTW_CELLS = 10**12
 PROFILE_CELLS = 10**10
